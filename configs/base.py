@@ -1,0 +1,55 @@
+"""Every key, with the values of the pose paper. The other configs change a few of them."""
+
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    config = ConfigDict()
+    config.seed = 0
+    config.steps = 50_000  # one episode each
+    config.log_every = 50
+    config.eval_every = 1000  # 0: never
+    config.checkpoint_every = 500  # 0: only the best and the last step
+
+    # With `generate` and no `dir`, the run trains on synthetic signs.
+    config.data = {"dir": "data/wlasl2000", "generate": False}
+
+    # Batch norm takes its statistics over groups of at most `group_size` clips.
+    config.episode = {"way": 200, "shot": 3, "query": 2, "group_size": 25}
+
+    config.frames = {
+        "count": 64,  # the most frames of a clip, sampled evenly
+        "fixed": False,  # True gives every clip exactly `count` frames
+        "speeds": (0.8, 1.0, 1.25),
+        "crop": 0.0,  # training drops up to this share at each end
+    }
+    config.pose = {
+        "joints": "paper",  # or "expressive", with neck, eyes and eyebrows
+        "threshold": 0.3,  # joints at or under this confidence are unseen
+        "trim_idle": False,  # drop the frames before and after the hands act
+        "parts": ("body", "hands", "face"),
+    }
+    # The limits of a random affine map for each clip.
+    config.augment = {"rotate": 0.0, "stretch": 0.0, "shear": 0.0, "shift": 0.0}
+
+    config.model = {
+        "name": "stgcn",
+        "widths": (64, 128, 256),
+        "temporal_blocks": 3,
+        "embedding": 768,
+    }
+    config.similarity = {"distance": "euclidean", "scale": 1.0}  # or "squared", "cosine"
+    config.optimizer = {
+        "learning_rate": 1e-3,
+        "warmup": 0.02,
+        "weight_decay": 0.0,
+        "clip_norm": 0.0,
+    }
+
+    # These suit a run to a machine, and change its results only by rounding.
+    config.compute = {
+        "dtype": "auto",  # "bfloat16" on a GPU, "float32" on a CPU
+        "conv_form": "auto",  # "native" on a GPU, "winograd" on a CPU; or "shifted"
+        "chunk_groups": 0,  # groups that a device takes at once; 0: all, if they fit
+    }
+    return config.lock()

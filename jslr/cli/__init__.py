@@ -1,0 +1,36 @@
+"""The `jslr` command. Subcommands import their work late, so that `--help` answers at once."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from jslr.cli import evaluate, predict, prepare, train
+from jslr.cli.options import split_overrides
+from jslr.errors import UserError
+
+COMMANDS = (prepare, train, evaluate, predict)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("jslr", description="Few-shot recognition of isolated signs.")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in COMMANDS:
+        name, text = command.__name__.rpartition(".")[2], command.__doc__ or ""
+        subparser = subparsers.add_parser(
+            name, help=text.splitlines()[0], description=text, allow_abbrev=False
+        )
+        subparser.set_defaults(command=command.run)
+        command.add_arguments(subparser)
+    try:
+        rest, overrides = split_overrides(sys.argv[1:] if argv is None else argv)
+        args = parser.parse_args(rest, argparse.Namespace(overrides=overrides))
+        if overrides and "config" not in args:
+            parser.error("this command takes no --config.KEY flags")
+        args.command(args)
+    except (UserError, OSError) as error:
+        print(f"jslr: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as interrupt:
+        print(f"jslr: interrupted. {interrupt}", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,30 @@
+"""Train an encoder. Repeating the command resumes the run."""
+
+import argparse
+from pathlib import Path
+
+from jslr.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_config(parser)
+    parser.add_argument("--workdir", type=Path, metavar="RUN", help="default: runs/<config name>")
+    hosts = parser.add_argument_group("several hosts (detected under SLURM)")
+    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
+    hosts.add_argument("--num-processes", type=int, metavar="N")
+    hosts.add_argument("--process-id", type=int, metavar="I")
+
+
+def run(args: argparse.Namespace) -> None:
+    from jslr.config import load_config
+
+    config = load_config(args.config, args.overrides)
+
+    from jslr import runtime
+
+    runtime.set_up()
+    runtime.join_hosts(args.coordinator, args.num_processes, args.process_id)
+
+    from jslr.experiment import train
+
+    train(config, args.workdir or Path("runs") / Path(args.config).stem)

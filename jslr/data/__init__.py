@@ -1,0 +1,1 @@
+"""Shards, episodes and the loader. Nothing here runs on a device."""

@@ -1,0 +1,106 @@
+"""Drawing the classes and clips of episodes."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jslr.data.batch import PADDING
+from jslr.errors import UserError, require
+
+
+@dataclasses.dataclass(frozen=True)
+class EpisodeSize:
+    way: int
+    shot: int
+    query: int
+
+    def __post_init__(self) -> None:
+        require(
+            self.way >= 2 and self.shot >= 1 and self.query >= 1,
+            "An episode needs at least 2 ways, 1 shot and 1 query, "
+            f"not {self.way}, {self.shot} and {self.query}.",
+        )
+
+
+class Draw(NamedTuple):
+    """Clip numbers, with PADDING where a class has too few."""
+
+    support: np.ndarray  # (episodes, way, shot)
+    query: np.ndarray  # (episodes, way, query)
+
+
+class ClassIndex:
+    """The clips of each class, counting a recording once within a class."""
+
+    def __init__(self, labels: np.ndarray, recordings: np.ndarray) -> None:
+        self.recordings = np.unique(recordings, return_inverse=True)[1]
+        self.clips = np.unique(labels * len(labels) + self.recordings, return_index=True)[1]
+        self.classes, self.starts, self.counts = np.unique(
+            labels[self.clips], return_index=True, return_counts=True
+        )
+
+
+class EpisodeSampler:
+    """A class takes part if it has `min_shot` + 1 clips: supports first, but always a query."""
+
+    def __init__(
+        self, index: ClassIndex, size: EpisodeSize, names: Sequence[str], min_shot: int = 1
+    ) -> None:
+        self.size, self._index = size, index
+        self._eligible = np.flatnonzero(index.counts > min_shot)
+        if len(self._eligible) < size.way:
+            raise UserError(_shortage(index, size.way, min_shot + 1, names))
+
+    @property
+    def most_clips(self) -> int:
+        """The number of clips in the fullest episode."""
+        counts = np.sort(self._index.counts[self._eligible])[-self.size.way :]
+        return int(np.minimum(counts, self.size.shot + self.size.query).sum())
+
+    def draw(self, rng: np.random.Generator, episodes: int = 1) -> Draw:
+        index, (way, shot, query) = self._index, dataclasses.astuple(self.size)
+        classes = np.stack([rng.choice(self._eligible, way, False) for _ in range(episodes)])
+        counts = index.counts[classes][..., None]
+        picks = _distinct_below(rng, counts, shot + query)
+        clips = np.where(picks >= 0, index.clips[index.starts[classes][..., None] + picks], PADDING)
+
+        shots = np.minimum(shot, counts - 1)
+        support = np.where(np.arange(shot) < shots, clips[..., :shot], PADDING)
+        queries = np.take_along_axis(clips, shots + np.arange(query), axis=-1)
+
+        # One recording may stand under two labels; as a query it would match itself.
+        episode = np.arange(episodes)[:, None, None] * len(index.recordings)
+        in_support = (episode + index.recordings[support])[support != PADDING]
+        twin = np.isin(episode + index.recordings[queries], in_support)
+        return Draw(support, np.where(twin, PADDING, queries))
+
+
+def _distinct_below(rng: np.random.Generator, limits: np.ndarray, size: int) -> np.ndarray:
+    """Up to `size` distinct numbers under each limit, in random order and then negative ones.
+
+    Floyd's algorithm, whose cost does not grow with the limits.
+    """
+    tops = limits - size + np.arange(size)
+    picks = np.where(tops >= 0, (rng.random(tops.shape) * (tops + 1)).astype(int), -1)
+    for column in range(1, size):
+        repeated = (picks[..., :column] == picks[..., column, None]).any(-1) & (
+            tops[..., column] >= 0
+        )
+        picks[..., column] = np.where(repeated, tops[..., column], picks[..., column])
+    order = np.argsort(rng.random(picks.shape) + (picks < 0), axis=-1)
+    return np.take_along_axis(picks, order, axis=-1)
+
+
+def _shortage(index: ClassIndex, way: int, needed: int, names: Sequence[str]) -> str:
+    small = np.flatnonzero(index.counts < needed)
+    usable = len(index.classes) - len(small)
+    listed = [f"{names[index.classes[at]]} ({index.counts[at]})" for at in small[:8]]
+    more = f" and {len(small) - len(listed)} more" if len(small) > len(listed) else ""
+    return (
+        f"A {way}-way episode needs {way} classes with at least {needed} different clips, "
+        f"and there are {usable}. "
+        + (f"Too small: {', '.join(listed)}{more}. " if listed else "")
+        + (f"Use at most {usable} ways, or add clips." if usable >= 2 else "Add clips.")
+    )

@@ -1,0 +1,92 @@
+"""Training episodes as batches of one shape. Episode i depends on the seed and on i alone."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import grain
+import numpy as np
+
+from jslr.data.batch import GAP, PADDING, Episode, Targets
+from jslr.data.episodes import EpisodeSampler
+from jslr.data.packing import ClipSource, FrameSampling, GroupShape, Windows, packed_frames
+
+T = TypeVar("T")
+
+_PROBES = 200  # episodes drawn to size the rows
+_FITTING_SHARE = 0.98  # of episodes; in the rest, the longest clips give up a few frames
+
+
+class EpisodeLoader:
+    def __init__(
+        self,
+        source: ClipSource,
+        labels: np.ndarray,
+        sampler: EpisodeSampler,
+        sampling: FrameSampling,
+        group_size: int,
+        seed: int,
+    ) -> None:
+        self.source, self._labels, self._sampler = source, labels, sampler
+        self._sampling, self._seed = sampling, seed
+        self.groups = -(-sampler.most_clips // group_size)
+        self._slots = -(-sampler.most_clips // self.groups)
+        frames = sampling.count if sampling.fixed else self._row_frames()
+        self.shape = GroupShape(self._slots, frames, packed=not sampling.fixed)
+
+    def episode(self, number: int, groups: np.ndarray | None = None) -> Episode:
+        """The given groups of one episode, all by default. PADDING asks for an empty group."""
+        rng = np.random.default_rng([self._seed, number])
+        windows, targets, slots = self._deal(rng)
+        noise = rng.integers(2**32, size=(self.groups, 2), dtype=np.uint32)
+        if groups is not None:
+            slots = np.where(groups[:, None] == PADDING, PADDING, slots[groups])
+            noise = noise[groups]
+        windows = windows.take(slots)
+        if self.shape.packed:
+            windows = windows._replace(count=_shortened(windows.count, self.shape.frames))
+        dealt = Targets(*(field[slots] * (slots != PADDING) for field in targets))
+        return Episode(self.shape.pack(self.source, windows), dealt, noise)
+
+    def _deal(self, rng: np.random.Generator) -> tuple[Windows, Targets, np.ndarray]:
+        """An episode's clips, and which of them each (group, slot) holds."""
+        draw = self._sampler.draw(rng)
+        table = np.concatenate(draw, axis=-1)[0]
+        way, column = rng.permutation(np.argwhere(table != PADDING)).T
+        clips, is_support = table[way, column], column < draw.support.shape[-1]
+        targets = Targets(
+            way.astype(np.int32), self._labels[clips].astype(np.int32), is_support, ~is_support
+        )
+        windows = self._sampling.windows(clips, self.source.lengths, rng)
+
+        # Dealt back and forth by length, groups come out equally long and mix the classes.
+        order = np.full(self._slots * self.groups, PADDING)
+        order[: len(clips)] = np.argsort(-windows.count, kind="stable")
+        rounds = order.reshape(self._slots, self.groups)
+        rounds[1::2] = rounds[1::2, ::-1]
+        return windows, targets, rounds.T
+
+    def _row_frames(self) -> int:
+        rng = np.random.default_rng(0)  # every seed then compiles to the same step
+        deals = (self._deal(rng) for _ in range(_PROBES))
+        longest = [packed_frames(windows.take(slots).count).max() for windows, _, slots in deals]
+        frames = max(np.quantile(longest, _FITTING_SHARE), self._slots * (1 + GAP))
+        return int(-(-frames // 8) * 8)
+
+
+def _shortened(counts: np.ndarray, row_frames: int) -> np.ndarray:
+    """Lowers the cap on a clip's frames in each group that overflows, until it fits."""
+    while (overflows := packed_frames(counts) > row_frames).any():
+        counts = np.minimum(counts, counts.max(1, keepdims=True) - overflows[:, None])
+    return counts
+
+
+@contextlib.contextmanager
+def prefetched(make: Callable[[int], T], numbers: Sequence[int]) -> Iterator[Iterator[T]]:
+    """`make(number)` for each number in order, computed a little ahead by Grain's threads."""
+    options = grain.ReadOptions(num_threads=2, prefetch_buffer_size=3)
+    items = iter(grain.MapDataset.source(numbers).map(make).to_iter_dataset(options))
+    try:
+        yield items
+    finally:
+        items.close()

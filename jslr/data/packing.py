@@ -1,0 +1,101 @@
+"""Choosing each clip's frames, and laying clips out in batches of one shape."""
+
+import dataclasses
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from jslr.data.batch import GAP, PADDING, ClipBatch
+from jslr.errors import require
+
+
+class ClipSource(Protocol):
+    """Clips ready for an encoder, addressed by number."""
+
+    lengths: np.ndarray
+
+    def gather(self, clips: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """Frame `frames[i]` of clip `clips[i]` for every i; zeros where the clip is PADDING."""
+        ...
+
+
+class Windows(NamedTuple):
+    """For each slot, `count` frames evenly spread over part of a clip."""
+
+    clip: np.ndarray  # PADDING in an empty slot
+    start: np.ndarray
+    span: np.ndarray
+    phase: np.ndarray  # where in its share of the span each frame is taken, 0 to 1
+    count: np.ndarray  # type: ignore[assignment]
+
+    def take(self, slots: np.ndarray) -> "Windows":
+        """The windows numbered by `slots`, with an empty one for each PADDING."""
+        taken = Windows(*(field[slots] for field in self))
+        filled = (slots != PADDING) & (taken.clip != PADDING)
+        return taken._replace(
+            clip=np.where(filled, taken.clip, PADDING), count=taken.count * filled
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class FrameSampling:
+    count: int = 64  # the most frames of a clip
+    fixed: bool = False  # every clip gets exactly `count` frames
+    speeds: tuple[float, ...] = (1.0,)  # training plays each clip at one of these
+    crop: float = 0.0  # training drops up to this share of a clip at each end
+
+    def __post_init__(self) -> None:
+        require(self.count >= 1, "frames.count must be at least 1.")
+        require(self.speeds and min(self.speeds) > 0, "frames.speeds must all be above 0.")
+        require(0 <= self.crop < 0.5, "frames.crop must be from 0 to under 0.5.")
+
+    def windows(
+        self, clips: np.ndarray, lengths: np.ndarray, rng: np.random.Generator | None = None
+    ) -> Windows:
+        """With `rng` the windows are augmented; without, a clip always gets the same frames."""
+        size, length = len(clips), lengths[clips]
+        if rng is None:
+            head, tail, phase, speed = np.zeros(size), np.zeros(size), np.full(size, 0.5), 1.0
+        else:
+            head, tail = rng.uniform(0, self.crop, (2, size))
+            phase, speed = rng.random(size), rng.choice(self.speeds, size)
+        span = length * (1 - head - tail)
+        count = np.clip(np.rint(span / speed), self.count if self.fixed else 1, self.count)
+        return Windows(clips, length * head, span, phase, count.astype(int))
+
+
+def packed_frames(counts: np.ndarray) -> np.ndarray:
+    """The length of the row that holds clips of these frame counts, along the last axis."""
+    return (counts + GAP * (counts > 0)).sum(-1)
+
+
+@dataclasses.dataclass(frozen=True)
+class GroupShape:
+    slots: int
+    frames: int  # in a row
+    packed: bool  # all slots share one row; otherwise each has its own
+
+    def pack(self, source: ClipSource, windows: Windows) -> ClipBatch:
+        """`windows` has the shape (groups, slots), and each group must fit."""
+        counts = windows.count
+        group, slot = np.indices(counts.shape)
+        if self.packed:
+            taken = counts + GAP * (counts > 0)
+            first = group * self.frames + taken.cumsum(1) - taken
+        else:
+            first = (group * self.slots + slot) * self.frames
+
+        def per_frame(values: np.ndarray) -> np.ndarray:
+            return np.repeat(values, counts.ravel())
+
+        within = np.arange(counts.sum()) - per_frame(counts.cumsum() - counts.ravel())
+        stride = per_frame(windows.span / np.maximum(counts, 1))
+        times = per_frame(windows.start) + (within + per_frame(windows.phase)) * stride
+        clip = per_frame(windows.clip)
+        frame = np.minimum(times.astype(int), source.lengths[clip] - 1)
+
+        shape = (len(counts), 1 if self.packed else self.slots, self.frames)
+        table = np.full((3, np.prod(shape)), PADDING, np.int32)
+        table[:, per_frame(first) + within] = per_frame(slot), clip, frame
+        ids, clips, frames = table.reshape(3, *shape)
+        return ClipBatch(source.gather(clips, frames), ids, counts > 0)

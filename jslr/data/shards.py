@@ -1,0 +1,104 @@
+"""Writing a dataset: TFDS shards in ArrayRecord form, and an index of the clips."""
+
+import collections
+import contextlib
+import dataclasses
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from array_record.python.array_record_module import ArrayRecordWriter
+
+from jslr import storage
+from jslr.data.dataset import FORMAT_VERSION, INDEX_FILE, Origin, shard_name
+from jslr.data.labels import distinct_labels, label_key
+from jslr.data.records import ClipInfo, Content, digest, tfds_features
+from jslr.errors import require
+
+
+@contextlib.contextmanager
+def staging(out: Path, overwrite: bool = False) -> Iterator[Path]:
+    """A hidden folder that becomes `out` on success, so that `out` is whole or absent."""
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    draft, old, lock = (out.with_name(f".{out.name}.{end}") for end in ("partial", "old", "lock"))
+    with storage.locked(lock, f"Another process is writing {out}."):
+        check_free(out, overwrite)
+        for leftover in (draft, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+        draft.mkdir()
+        try:
+            yield draft
+            if out.exists():
+                out.rename(old)
+            draft.rename(out)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(old, ignore_errors=True)
+        lock.unlink(missing_ok=True)
+
+
+def check_free(out: Path, overwrite: bool) -> None:
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    require((out / INDEX_FILE).is_file(), f"{out} exists and is no dataset. Choose another --out.")
+    require(overwrite, f"{out} already holds a dataset. Add --overwrite to replace it.")
+    ours = (INDEX_FILE, "jslr-", "dataset_info.json", "features.json")
+    ours += ("skipped.csv", "twins.csv", ".")
+    foreign = sorted(path.name for path in out.iterdir() if not path.name.startswith(ours))
+    require(not foreign, f"Replacing {out} would delete {', '.join(foreign[:5])}. Move that first.")
+
+
+def write_dataset(
+    folder: Path, clips: Iterable[tuple[ClipInfo, Content]], origin: Origin
+) -> list[dict[str, Any]]:
+    """Streams the clips into one shard per split, and returns the index's rows."""
+    from tensorflow_datasets import core, folder_dataset
+
+    rows: list[dict[str, Any]] = []
+    features = tfds_features()
+    with contextlib.ExitStack() as stack:
+        writers: dict[str, ArrayRecordWriter] = {}
+        for info, content in clips:
+            if info.split not in writers:
+                path = str(folder / shard_name(info.split))
+                writers[info.split] = ArrayRecordWriter(path, "group_size:1,zstd:1")
+                stack.callback(writers[info.split].close)
+            described = dataclasses.asdict(info)
+            example = {key: value for key, value in described.items() if key != "split"}
+            writers[info.split].write(features.serialize_example(example | content.fields))
+            measured = {key: getattr(content, key) for key in ("frames", "recording", "parts")}
+            rows.append(described | measured)
+    require(rows, "No clip could be read, so no dataset was written.")
+
+    sizes = collections.Counter(row["split"] for row in rows)
+    folder_dataset.write_metadata(
+        data_dir=folder,
+        features=features,
+        split_infos=[
+            core.SplitInfo(split, [size], (folder / shard_name(split)).stat().st_size)
+            for split, size in sizes.items()
+        ],
+        version="1.0.0",
+        check_data=False,
+    )
+    _write_index(folder, rows, origin)
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+    return rows
+
+
+def _write_index(folder: Path, rows: Sequence[dict[str, Any]], origin: Origin) -> None:
+    essence = [(row["split"], label_key(row["label"]), row["recording"]) for row in rows]
+    index = {
+        "format_version": FORMAT_VERSION,
+        "origin": dataclasses.asdict(origin),
+        "fingerprint": digest(json.dumps(essence).encode()),
+        "labels": distinct_labels(row["label"] for row in rows),
+        "clips": {column: [row[column] for row in rows] for column in rows[0]},
+    }
+    storage.write_json(folder / INDEX_FILE, index, indent=None)

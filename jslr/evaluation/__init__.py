@@ -1,0 +1,1 @@
+"""Embedding clips with a trained run, and scoring the embeddings."""

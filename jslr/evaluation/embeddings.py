@@ -1,0 +1,30 @@
+"""Embeddings with what is known of their clips. Every protocol works on these alone."""
+
+import dataclasses
+
+import numpy as np
+
+from jslr.data.dataset import Split
+
+
+@dataclasses.dataclass(frozen=True)
+class Embeddings:
+    """Each field has one entry per clip."""
+
+    vectors: np.ndarray
+    labels: np.ndarray  # names
+    recordings: np.ndarray
+    ids: np.ndarray
+    signers: np.ndarray
+    sources: np.ndarray
+
+    @classmethod
+    def of(cls, split: Split, vectors: np.ndarray) -> "Embeddings":
+        names = np.array(split.dataset.labels)[split.labels]
+        return cls(vectors, names, split.recordings, split.ids, split.signers, split.sources)
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Embeddings":
+        return Embeddings(**{name: values[chosen] for name, values in vars(self).items()})

@@ -1,0 +1,92 @@
+"""A run's encoder with one checkpoint's weights."""
+
+import contextlib
+import functools
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jslr import console
+from jslr.data.dataset import Dataset, Split
+from jslr.data.inputs import input_for
+from jslr.data.packing import ClipSource
+from jslr.data.records import digest
+from jslr.errors import UserError, require
+from jslr.evaluation.calibration import calibrate
+from jslr.evaluation.dictionary import Dictionary
+from jslr.evaluation.embedder import Embedder
+from jslr.evaluation.embeddings import Embeddings
+from jslr.models.build import build_encoder
+from jslr.models.similarity import Similarity
+from jslr.training import checkpoints
+from jslr.training.run import Run
+
+
+class Encoding:
+    """What all checkpoints of a run share: the input, the compiled encoder and opened splits."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, config = run, run.config
+        self.input = input_for(config, run.parts)
+        self.similarity = Similarity(**config.similarity)
+        self.embedder = Embedder(
+            build_encoder(config), self.input.sampling, config.episode.group_size
+        )
+        self.sources: dict[Split, ClipSource] = {}
+
+    def source(self, split: Split) -> ClipSource:
+        if split not in self.sources:
+            self.sources[split] = self.input.open(split)
+        return self.sources[split]
+
+
+class Model:
+    def __init__(self, encoding: Encoding, weights: dict[str, Any], step: int) -> None:
+        self.encoding, self.weights, self.step = encoding, weights, step
+        self.run, self.similarity = encoding.run, encoding.similarity
+        self._embedded: dict[tuple[str, str], Embeddings] = {}
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Model":
+        """The best checkpoint, else the latest."""
+        run = Run.open(path)
+        step = checkpoints.load_progress(run).step_to_use
+        require(step, f"{path} has no checkpoint yet.")
+        return cls(Encoding(run), checkpoints.load_weights(run, step), step)
+
+    @functools.cached_property
+    def weights_id(self) -> str:
+        return digest(*(leaf.tobytes() for leaf in jax.tree.leaves(self.weights)))
+
+    @functools.cached_property
+    def variables(self) -> dict[str, Any]:
+        params, batch_stats = self.weights["params"]["encoder"], self.weights["batch_stats"]
+        return jax.device_put({"params": params, "batch_stats": batch_stats})
+
+    def embed(self, source: ClipSource) -> np.ndarray:
+        return self.encoding.embedder(self.variables, source)
+
+    def embed_split(self, split: Split) -> Embeddings:
+        key = split.dataset.fingerprint, split.name
+        if key not in self._embedded:
+            self._embedded[key] = Embeddings.of(split, self.embed(self.encoding.source(split)))
+        return self._embedded[key]
+
+    def training_dictionary(self, dataset: Dataset | None = None) -> Dictionary:
+        """The training classes, embedded on first use and then kept in the run folder."""
+        path = self.run.dictionary_file(self.step)
+        with contextlib.suppress(UserError):
+            if (stored := Dictionary.load(path)).weights_id == self.weights_id:
+                return stored
+        dataset = dataset or self.run.training_dataset()
+        examples = self.embed_split(dataset.split("train"))
+        validation = self.embed_split(dataset.splits["val"]) if "val" in dataset.splits else None
+        calibration = calibrate(examples, validation, self.similarity)
+        dictionary = Dictionary(examples, self.weights_id, calibration)
+        try:
+            dictionary.save(path)
+        except OSError as error:  # a read-only run is still usable
+            console.note(f"The prototypes could not be stored in {path.parent}: {error.strerror}.")
+        return dictionary

@@ -1,0 +1,68 @@
+"""Ranking prototypes for queries, a block at a time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jslr.data.episodes import ClassIndex
+from jslr.data.labels import UNKNOWN, distinct_labels, label_numbers
+from jslr.evaluation.embeddings import Embeddings
+from jslr.models.similarity import Similarity
+
+UNRANKED = np.iinfo(np.int32).max  # the rank of a class that has no prototype
+_BLOCK_VALUES = 2**24
+
+
+class Prototypes:
+    """The mean embedding of each label. A recording listed twice under one label counts once."""
+
+    def __init__(self, support: Embeddings, similarity: Similarity) -> None:
+        self.similarity = similarity
+        self.labels = distinct_labels(support.labels.tolist())
+        self.index = ClassIndex(label_numbers(support.labels, self.labels), support.recordings)
+        self.counts = self.index.counts
+        members = similarity.project(support.vectors[self.index.clips])
+        self.vectors = np.add.reduceat(members, self.index.starts)
+        self.vectors /= self.counts[:, None].astype(np.float32)
+
+    def logits(self, queries: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Blocks of queries, each with its (queries, classes) logits."""
+        size = max(1, _BLOCK_VALUES // len(self.vectors))
+        for start in range(0, len(queries), size):
+            block = slice(start, start + size)
+            yield block, self.similarity.logits(queries[block], self.vectors)
+
+
+class Ranking(NamedTuple):
+    rank: np.ndarray  # of the true class, from 0
+    guess: np.ndarray  # the best class
+
+
+def rank(logits: np.ndarray, truth: np.ndarray) -> Ranking:
+    """A tie goes to the lower class number, as in a prediction."""
+    own = np.take_along_axis(logits, truth[..., None], axis=-1)
+    earlier = np.arange(logits.shape[-1]) < truth[..., None]
+    beaten = np.count_nonzero((logits > own) | ((logits == own) & earlier), axis=-1)
+    unranked = (truth == UNKNOWN) | ~np.isfinite(own[..., 0])
+    return Ranking(np.where(unranked, UNRANKED, beaten), logits.argmax(-1))
+
+
+def rank_blocks(blocks: Iterator[tuple[slice, np.ndarray]], truth: np.ndarray) -> Ranking:
+    ranked = [rank(logits, truth[block]) for block, logits in blocks]
+    return Ranking(*map(np.concatenate, zip(*ranked, strict=True)))
+
+
+def leave_one_out_logits(
+    clips: Embeddings, prototypes: Prototypes
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """As `Prototypes.logits` for the support itself, with each clip taken out of its own class."""
+    similarity, truth = prototypes.similarity, label_numbers(clips.labels, prototypes.labels)
+    for block, logits in prototypes.logits(clips.vectors):
+        vectors, own = clips.vectors[block], truth[block]
+        counts = prototypes.counts[own, None].astype(np.float32)
+        others = prototypes.vectors[own] * counts - similarity.project(vectors)
+        others /= np.maximum(counts - 1, 1)
+        own_logits = similarity.logits(vectors[:, None], others[:, None])[:, 0]
+        logits[np.arange(len(own)), own] = np.where(counts > 1, own_logits, -np.inf)[:, 0]
+        yield block, logits

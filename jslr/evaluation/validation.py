@@ -1,0 +1,81 @@
+"""Validation during training, and the prototypes that a finished run keeps."""
+
+from typing import Any
+
+import numpy as np
+
+from jslr import console
+from jslr.data.dataset import Dataset
+from jslr.errors import UserError
+from jslr.evaluation import protocols
+from jslr.evaluation.accuracy import TOPS, Result
+from jslr.evaluation.evaluate import default_episode, default_protocol
+from jslr.evaluation.model import Encoding, Model
+from jslr.training import checkpoints
+from jslr.training.checkpoints import Progress
+from jslr.training.run import Run
+from jslr.training.trainer import Trainer
+
+_EPISODES = 300
+_QUICK_SECONDS = 60
+_STEP_COST = 3  # of a clip in training, in forward passes
+
+
+class Validation:
+    def __init__(self, run: Run, dataset: Dataset, trainer: Trainer) -> None:
+        self._run, self._dataset, self._trainer = run, dataset, trainer
+        self._encoding = Encoding(run)
+        self._encoding.sources[dataset.split("train")] = trainer.loader.source
+        self._split = dataset.splits.get("val")
+        self._episode = None
+        self.best: Result | None = None
+        if self._split is None:
+            console.note("There is no validation, since the dataset has no val split.")
+        elif default_protocol(run, self._split) == "episodic":
+            try:
+                self._episode = default_episode(run, self._split)
+            except UserError as error:
+                console.note(f"There is no validation: no val class is in train. {error}")
+                self._split = None
+
+    def __call__(self, weights: dict[str, Any], progress: Progress) -> dict[str, float]:
+        config = self._run.config
+        if self._split is None or (config.steps < config.eval_every and self._too_slow(progress)):
+            return {}
+        model = Model(self._encoding, weights, progress.step)
+        queries = model.embed_split(self._split)
+        if self._episode:
+            result = protocols.score_episodic(queries, model.similarity, self._episode, _EPISODES)
+        else:
+            support = model.embed_split(self._dataset.split("train"))
+            result = protocols.score_global(queries, support, model.similarity)
+        console.note(
+            f"Step {progress.step}: val top-1 {result['top1']:.2%}, top-5 {result['top5']:.2%}"
+        )
+        if np.float32(result["top1"]) >= progress.best_score:
+            context = {
+                "split": "val",
+                "step": progress.step,
+                "synthetic": self._run.origin.synthetic,
+            }
+            self.best = result | context
+            if not self._episode:  # the training clips are embedded already
+                model.training_dictionary(self._dataset)
+        return {f"val_top{top}": result[f"top{top}"] for top in TOPS}
+
+    def store_prototypes(self, progress: Progress) -> None:
+        step = progress.step_to_use
+        if self._too_slow(progress) and not self._run.dictionary_file(step).exists():
+            console.note(
+                "Embedding the training clips would take longer than this run did, so the first "
+                "`jslr evaluate` or `jslr predict` will do it. Keep the dataset until then."
+            )
+            return
+        weights = checkpoints.load_weights(self._run, step)
+        Model(self._encoding, weights, step).training_dictionary(self._dataset)
+
+    def _too_slow(self, progress: Progress) -> bool:
+        """Whether embedding the training clips would outweigh a short trial."""
+        trained = _STEP_COST * progress.step * self._trainer.sampler.most_clips
+        estimate = progress.seconds * len(self._dataset.split("train")) / trained
+        return estimate > max(_QUICK_SECONDS, progress.seconds)

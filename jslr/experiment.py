@@ -1,0 +1,77 @@
+"""Training a config in a workdir, from the dataset to the stored prototypes."""
+
+import contextlib
+from pathlib import Path
+
+import jax
+from ml_collections import ConfigDict
+
+from jslr import console
+from jslr.data import synthetic
+from jslr.data.dataset import INDEX_FILE, Dataset
+from jslr.errors import require
+from jslr.evaluation.evaluate import describe
+from jslr.evaluation.validation import Validation
+from jslr.training import checkpoints, hosts
+from jslr.training.loop import Loop, Schedule
+from jslr.training.run import Run, check_same_config, exclusive
+from jslr.training.trainer import Trainer
+
+
+def train(config: ConfigDict, workdir: Path) -> None:
+    """Starts the run, resumes it, or does nothing if it is finished."""
+    schedule = Schedule(config.steps, config.log_every, config.eval_every, config.checkpoint_every)
+    check_same_config(workdir, config)
+    dataset = _open_dataset(config, workdir)
+    trainer = Trainer(config, dataset.split("train"))
+    run = Run.describe(workdir, config, dataset)
+    with contextlib.ExitStack() as stack:
+        hosts.on_lead(lambda: stack.enter_context(exclusive(workdir)))
+        run.check_continues()
+        progress = checkpoints.load_progress(run)
+        require(
+            progress.step <= config.steps,
+            f"{workdir} has already trained {progress.step} steps, and steps is {config.steps}.",
+        )
+        if progress.step == config.steps:
+            console.note(f"{workdir} has finished its {config.steps} steps.")
+            return
+        validation = Validation(run, dataset, trainer)
+        hosts.on_lead(run.save)
+        if hosts.is_lead():
+            console.note(_plan(run, trainer))
+        Loop(run, trainer, schedule, progress, validation).train()
+        hosts.on_lead(lambda: validation.store_prototypes(progress))
+    if hosts.is_lead():
+        if validation.best:
+            print(describe(validation.best))
+        print(f"Trained {progress.step} steps in {workdir}. Next: jslr evaluate {workdir}")
+
+
+def _open_dataset(config: ConfigDict, workdir: Path) -> Dataset:
+    if config.data.dir or not config.data.generate:
+        return Dataset(config.data.dir)
+    folder = workdir / "synthetic_data"
+
+    def generate() -> None:
+        if not (folder / INDEX_FILE).exists():
+            synthetic.write_synthetic(folder, synthetic.demo_clips())
+
+    hosts.on_lead(generate)
+    return Dataset(folder)
+
+
+def _plan(run: Run, trainer: Trainer) -> str:
+    size, chunks = trainer.sampler.size, trainer.partition.chunks
+    signs = f"{len(run.labels)} {'synthetic ' if run.origin.synthetic else ''}signs"
+    plan = (
+        f"Training on {signs}: {size.way}-way {size.shot}-shot episodes with {size.query} queries, "
+        f"on {jax.device_count()} x {jax.devices()[0].device_kind}"
+        + (f", in {chunks} chunks to fit in memory." if chunks > 1 else ".")
+    )
+    if chunks > 1 and jax.default_backend() == "cpu":
+        plan += (
+            "\nA step this large can take minutes on a CPU. "
+            "Use a GPU, or a small config such as stgcn_small."
+        )
+    return plan

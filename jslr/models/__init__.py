@@ -1,0 +1,1 @@
+"""Encoders: a batch of clips in, one embedding per clip out."""

@@ -1,0 +1,149 @@
+"""ST-GCN with multi-scale temporal aggregation (MSTA), the encoder of the pose paper.
+
+Activations are (groups, rows, frames, joints, channels).
+"""
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+
+from jslr.data.batch import GAP, PADDING, ClipBatch
+from jslr.errors import require
+from jslr.models.conv import TemporalConv
+from jslr.models.layers import AttentionPool, Compute, GroupBatchNorm, dense, truncated_normal
+from jslr.pose.skeleton import JointSet, Part
+
+TEMPORAL_TAPS = 5
+MSTA_TAPS = (3, 5, 7)
+assert max(TEMPORAL_TAPS, *MSTA_TAPS) // 2 <= GAP
+
+
+class GraphUnit(nn.Module):
+    """ReLU(norm(sum over k of A_k (x W_k + b_k))), with A applied first, on the narrower side."""
+
+    part: Part
+    width: int
+    compute: Compute
+    train: bool
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
+        joints, channels = x.shape[-2:]
+        adjacency = self.param("adjacency", lambda _: jnp.asarray(self.part.adjacency()))
+        kernel = self.param("kernel", truncated_normal, (2, channels, self.width))
+        bias = self.param("bias", nn.initializers.zeros, (2, self.width))
+
+        # One small product per frame leaves the result in order, with no transpose.
+        frames = x.reshape(-1, joints, channels)
+        mixer = adjacency.swapaxes(0, 1).reshape(2 * joints, joints).astype(x.dtype)
+        mixed = jnp.broadcast_to(mixer, (len(frames), *mixer.shape)) @ frames
+        mapped = mixed.reshape(-1, 2 * channels) @ kernel.reshape(-1, self.width).astype(x.dtype)
+        joint_bias = (adjacency.sum(2).T @ bias).astype(x.dtype)
+        y = mapped.reshape(*x.shape[:-1], self.width) + joint_bias
+        return nn.relu(GroupBatchNorm(self.train, name="norm")(y, mask))
+
+
+class SpatialBlock(GraphUnit):
+    @nn.compact
+    def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
+        y = GraphUnit(self.part, self.width, self.compute, self.train, name="unit")(x, mask)
+        if x.shape[-1] != self.width:
+            x = dense(self.width, self.compute, "shortcut", use_bias=False)(x)
+            x = GroupBatchNorm(self.train, name="norm")(x, mask)
+        return nn.relu(y + x)
+
+
+class TemporalBlock(GraphUnit):
+    @nn.compact
+    def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
+        y = GraphUnit(self.part, self.width, self.compute, self.train, name="unit")(x, mask)
+        y = TemporalConv(self.width, TEMPORAL_TAPS, self.compute, name="conv")(y, mask)
+        return nn.relu(GroupBatchNorm(self.train, name="norm")(y, mask) + x)
+
+
+class PartEncoder(nn.Module):
+    """Returns the joints' features after the spatial blocks, and each frame's final features."""
+
+    part: Part
+    widths: tuple[int, ...]
+    temporal_blocks: int
+    compute: Compute
+    train: bool
+
+    @nn.compact
+    def __call__(
+        self, x: jax.Array, mask: jax.Array, context: jax.Array | float = 0.0
+    ) -> tuple[jax.Array, jax.Array]:
+        x = dense(self.widths[0], self.compute, "input")(x)
+        for at, width in enumerate(self.widths):
+            x = SpatialBlock(self.part, width, self.compute, self.train, name=f"spatial{at}")(
+                x, mask
+            )
+        spatial, x = x, x + context
+        for at in range(self.temporal_blocks):
+            x = TemporalBlock(self.part, width, self.compute, self.train, name=f"temporal{at}")(
+                x, mask
+            )
+        return spatial, x.mean(-2)
+
+
+class MSTA(nn.Module):
+    """Parallel convolutions that share the width, concatenated, then attention pooling."""
+
+    compute: Compute
+
+    @nn.compact
+    def __call__(self, x: jax.Array, clips: ClipBatch) -> jax.Array:
+        width, mask = x.shape[-1] // len(MSTA_TAPS), clips.ids != PADDING
+        branches = [
+            TemporalConv(width, taps, self.compute, name=f"conv{taps}")(x, mask)
+            for taps in MSTA_TAPS
+        ]
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        x = nn.relu(jnp.concatenate(branches, axis=-1) + bias.astype(x.dtype))
+        return AttentionPool(width, self.compute, name="pool")(x, clips)
+
+
+class STGCN(nn.Module):
+    layout: JointSet
+    compute: Compute = Compute()
+    widths: tuple[int, ...] = (64, 128, 256)  # of the spatial blocks; temporal ones keep the last
+    temporal_blocks: int = 3
+    embedding: int = 768
+
+    def __post_init__(self) -> None:
+        require(self.widths and min(self.widths) > 0, "model.widths must all be above 0.")
+        require(
+            self.embedding > 0 and self.embedding % len(MSTA_TAPS) == 0,
+            f"model.embedding must be a multiple of {len(MSTA_TAPS)}, one share per MSTA branch.",
+        )
+        super().__post_init__()
+
+    @nn.compact
+    def __call__(self, clips: ClipBatch, train: bool = False) -> jax.Array:
+        layout, mask = self.layout, clips.ids != PADDING
+        poses = jnp.where(mask[..., None, None], clips.frames, 0).astype(self.compute.dtype)
+
+        def encoder(part: Part, name: str) -> PartEncoder:
+            fields = self.widths, self.temporal_blocks, self.compute, train
+            return PartEncoder(part, *fields, name=name)
+
+        def joints(part: Part) -> jax.Array:
+            return poses[..., layout.span(part), :]
+
+        def anchor(part: Part) -> jax.Array:
+            joint = layout.body.joints.index(part.anchor)
+            return jax.lax.stop_gradient(body_joints[..., joint, None, :])
+
+        body_joints, body = encoder(layout.body, "body")(joints(layout.body), mask)
+        _, face = encoder(layout.face, "face")(joints(layout.face), mask, anchor(layout.face))
+        # The hands share weights, so the right hand goes in as further rows.
+        _, hands = encoder(layout.left, "hands")(
+            jnp.concatenate([joints(layout.left), joints(layout.right)], axis=1),
+            jnp.concatenate([mask, mask], axis=1),
+            jnp.concatenate([anchor(layout.left), anchor(layout.right)], axis=1),
+        )
+        x = jnp.concatenate([body, *jnp.split(hands, 2, axis=1), face], axis=-1)
+        x += self.param("part_bias", nn.initializers.zeros, x.shape[-1:]).astype(x.dtype)
+        x = dense(self.embedding, self.compute, "fusion")(x)
+        return MSTA(self.compute, name="msta")(x, clips)

@@ -1,0 +1,1 @@
+"""Skeleton tables, normalisation and augmentation."""

@@ -1,0 +1,172 @@
+"""The training loop."""
+
+import contextlib
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from jslr import console
+from jslr.data.loader import prefetched
+from jslr.errors import UserError, require
+from jslr.training import checkpoints, hosts
+from jslr.training.checkpoints import CheckpointWriter, Progress
+from jslr.training.interrupts import stop_requests
+from jslr.training.logs import Line, MetricsLog
+from jslr.training.run import Run
+from jslr.training.step import State
+from jslr.training.trainer import Trainer
+
+# Weights and progress to metrics, among them "val_top1"; or to nothing, to skip a validation.
+Validate = Callable[[dict[str, Any], Progress], Line]
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    steps: int
+    log_every: int
+    eval_every: int
+    checkpoint_every: int
+
+    def __post_init__(self) -> None:
+        require(self.steps >= 1 and self.log_every >= 1, "steps and log_every must be at least 1.")
+        require(
+            self.eval_every >= 0 and self.checkpoint_every >= 0,
+            "eval_every and checkpoint_every must be 0 or more.",
+        )
+
+    def due(self, step: int, every: int) -> bool:
+        return every > 0 and (step % every == 0 or step == self.steps)
+
+
+class Stepper:
+    """Takes steps, and keeps their metrics on the device until they are asked for."""
+
+    def __init__(self, trainer: Trainer, state: State, episodes: Iterator[Any]) -> None:
+        self.state, self.waited = state, 0.0
+        self._trainer, self._episodes = trainer, episodes
+        self._metrics: list[dict[str, jax.Array]] = []
+
+    def advance(self, step: int) -> None:
+        started = time.perf_counter()
+        episode = next(self._episodes)
+        self.waited += time.perf_counter() - started
+        with jax.profiler.StepTraceAnnotation("step", step_num=step):
+            self.state, metrics = self._trainer.step(self.state, episode, self._trainer.rates(step))
+        # The device has this step queued, so waiting for the one before never idles it.
+        # It only keeps the host, and with it the progress bar and Ctrl-C, from running ahead.
+        if self._metrics:
+            self._metrics[-1]["loss"].block_until_ready()
+        self._metrics.append(metrics)
+
+    def collect(self) -> list[Line]:
+        fetched, self._metrics = jax.device_get(self._metrics), []
+        return [{name: float(value) for name, value in step.items()} for step in fetched]
+
+
+class Loop:
+    def __init__(
+        self, run: Run, trainer: Trainer, schedule: Schedule, progress: Progress, validate: Validate
+    ) -> None:
+        self._run, self._trainer, self._schedule = run, trainer, schedule
+        self._progress, self._validate = progress, validate
+        self._writer = CheckpointWriter(run, progress)
+        self._log = MetricsLog(run, progress.step) if hosts.is_lead() else None
+
+    def train(self) -> None:
+        """Trains to the last step, updating `progress`."""
+        schedule, first = self._schedule, self._progress.step + 1
+        steps = range(first, schedule.steps + 1)
+        state = self._starting_state()
+        with contextlib.ExitStack() as stack:
+            if self._log:
+                stack.callback(self._log.close)
+            stack.callback(self._writer.wait)
+            stepper = Stepper(
+                self._trainer, state, stack.enter_context(prefetched(self._trainer.episode, steps))
+            )
+            stop = stack.enter_context(stop_requests())
+            options = {
+                "total": schedule.steps,
+                "initial": first - 1,
+                "disable": not hosts.is_lead(),
+            }
+            self._bar = stack.enter_context(
+                console.progress(None, "Training", "episodes", leave=True, **options)
+            )
+            self._started = time.perf_counter()
+            for step in steps:
+                stepper.advance(step)
+                self._bar.update()
+                stopping = stop.is_set() and step < schedule.steps
+                periods = schedule.log_every, schedule.eval_every, schedule.checkpoint_every
+                if stopping or any(schedule.due(step, every) for every in periods):
+                    self._record(step, stepper, stopping)
+                if stopping:
+                    raise KeyboardInterrupt(f"Saved step {step}; the same command resumes.")
+
+    def _starting_state(self) -> State:
+        if not (step := self._progress.step):
+            return self._trainer.initial_state()
+        console.note(f"Resuming from step {step}.")
+        abstract = self._trainer.abstract_state.opt_state
+        opt_state = checkpoints.load_opt_state(self._run, step, abstract)
+        return State(**checkpoints.load_weights(self._run, step), opt_state=opt_state)
+
+    def _record(self, step: int, stepper: Stepper, stopping: bool) -> None:
+        """Logs, validates and saves, as far as each is due."""
+        schedule, progress = self._schedule, self._progress
+        timing = self._catch_up(step, stepper)
+        validating = schedule.due(step, schedule.eval_every)
+        saving = stopping or step == schedule.steps or schedule.due(step, schedule.checkpoint_every)
+        scores: Line = {}
+        if validating or saving:
+            state = jax.tree.map(np.array, jax.device_get(stepper.state))
+            if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+                raise _diverged("A weight", step)
+            weights = {"params": state.params, "batch_stats": state.batch_stats}
+        if validating:
+            self._writer.wait()  # its pruning would take the prototypes about to be stored
+            scores = self._validate(weights, progress) if hosts.is_lead() else {}
+            if (score := hosts.agreed(scores.get("val_top1", -math.inf))) >= progress.best_score:
+                progress.best_step, progress.best_score, saving = step, score, True
+        if validating or schedule.due(step, schedule.log_every):
+            self._write_line(step, timing | scores)
+        if saving:
+            self._writer.save(progress, weights, state.opt_state)
+        self._started = time.perf_counter()
+
+    def _catch_up(self, step: int, stepper: Stepper) -> Line:
+        """Brings `progress` up to `step`, and returns how fast the steps since the last call ran."""
+        progress, fresh = self._progress, stepper.collect()
+        seconds = time.perf_counter() - self._started
+        for number, metrics in enumerate(fresh, progress.step + 1):
+            if not all(map(math.isfinite, metrics.values())):
+                raise _diverged("The loss or its gradient", number)
+        progress.step, progress.seconds = step, progress.seconds + seconds
+        progress.unlogged += fresh
+        waited, stepper.waited = stepper.waited, 0.0
+        return {
+            "episodes_per_second": len(fresh) / seconds,
+            "loader_wait": waited / seconds,
+            "seconds": progress.seconds,
+        }
+
+    def _write_line(self, step: int, extra: Line) -> None:
+        window, self._progress.unlogged = self._progress.unlogged, []
+        means = {name: sum(each[name] for each in window) / len(window) for name in window[0]}
+        self._bar.set_postfix(loss=f"{means['loss']:.3f}", refresh=False)
+        if self._log:
+            rate = float(self._trainer.rates(step).learning)
+            self._log.write({"step": step, **means, "learning_rate": rate, **extra})
+
+
+def _diverged(what: str, step: int) -> UserError:
+    return UserError(
+        f"{what} is not finite at step {step}. Earlier checkpoints are kept. "
+        "Try a lower optimizer.learning_rate in a new --workdir."
+    )

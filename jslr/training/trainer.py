@@ -1,0 +1,94 @@
+"""The loader and the step that a config describes."""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from jslr.data.batch import Episode
+from jslr.data.dataset import Split
+from jslr.data.episodes import ClassIndex, EpisodeSampler, EpisodeSize
+from jslr.data.inputs import input_for
+from jslr.data.loader import EpisodeLoader
+from jslr.errors import require
+from jslr.models.build import build_encoder
+from jslr.models.similarity import Similarity
+from jslr.pose.augment import PoseAugmentation
+from jslr.training.objectives import PrototypeLoss
+from jslr.training.optimizer import Optimizer
+from jslr.training.partition import Partition, groups_that_fit
+from jslr.training.step import Learner, Rates, State, parallel_step
+
+_STATISTICS_RATE = 0.1
+
+
+class Trainer:
+    """Building one checks the config; clips are read and the step compiled on first use."""
+
+    def __init__(self, config: ConfigDict, split: Split, platform: str | None = None) -> None:
+        require(0 <= config.seed < 2**32, "seed must be from 0 to 2**32 - 1.")
+        require(config.episode.group_size >= 2, "episode.group_size must be at least 2.")
+        require(config.compute.chunk_groups >= 0, "compute.chunk_groups must be 0 or more.")
+        self._config, self._split = config, split
+        self.input = input_for(config, split.usual_parts)
+        size = EpisodeSize(config.episode.way, config.episode.shot, config.episode.query)
+        index = ClassIndex(split.labels, split.recordings)
+        self.sampler = EpisodeSampler(index, size, split.dataset.labels)
+        self._optimizer = Optimizer(**config.optimizer)
+        self.learner = Learner(
+            build_encoder(config, platform),
+            PoseAugmentation(self.input.settings.joint_set, **config.augment),
+            PrototypeLoss(size.way, Similarity(**config.similarity)),
+            self._optimizer.transform(),
+        )
+        self.step = parallel_step(self.learner)
+
+    @functools.cached_property
+    def loader(self) -> EpisodeLoader:
+        return EpisodeLoader(
+            self.input.open(self._split),
+            self._split.labels,
+            self.sampler,
+            self.input.sampling,
+            self._config.episode.group_size,
+            self._config.seed,
+        )
+
+    @functools.cached_property
+    def partition(self) -> Partition:
+        groups = self.loader.groups
+        per_device = -(-groups // jax.device_count())
+        most = (
+            self._config.compute.chunk_groups
+            or per_device == 1
+            or groups_that_fit(self.learner, self.abstract_state, self._one_group, per_device)
+        )
+        return Partition.plan(groups, int(most))
+
+    @functools.cached_property
+    def abstract_state(self) -> State:
+        return self._init.eval_shape(np.uint32(0), self._one_group.clips)
+
+    def initial_state(self) -> State:
+        return jax.device_get(self._init(np.uint32(self._config.seed), self._one_group.clips))
+
+    def episode(self, step: int) -> Episode:
+        """This host's share of a step's episode, arranged for `self.step`."""
+        return self.partition.arrange(self.loader.episode(step, self.partition.local_groups))
+
+    def rates(self, step: int) -> Rates:
+        # A plain mean at first, so that short runs keep nothing of the initial statistics.
+        statistics = max(_STATISTICS_RATE, 1 / step)
+        return Rates(
+            np.float32(self._optimizer.rate(step, self._config.steps)), np.float32(statistics)
+        )
+
+    @functools.cached_property
+    def _one_group(self) -> Episode:
+        return self.loader.episode(0, np.array([0]))
+
+    @functools.cached_property
+    def _init(self) -> Any:
+        return jax.jit(self.learner.init)
