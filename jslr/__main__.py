@@ -1,8 +1,6 @@
 """`python -m jslr`, the same as `jslr`."""
 
-import sys
-
-from jslr.cli import main
+from jslr.cli import launch
 
 if __name__ == "__main__":
-    sys.exit(main())
+    launch()

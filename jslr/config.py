@@ -2,7 +2,9 @@
 
 import ast
 import difflib
+import functools
 import math
+import operator
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
@@ -74,8 +76,10 @@ def _override(config: ConfigDict, key: str, value: Any) -> None:
         hint = f"Did you mean {close[0]}?" if close else f"Its keys: {', '.join(current)}."
         raise UserError(f"The config has no key {key!r}. {hint}")
     kind = type(current[key])
+    *sections, name = key.split(".")
+    section = functools.reduce(operator.getitem, sections, config)
     try:
-        config[key] = _parse(value, kind) if isinstance(value, str) else value
+        section[name] = _parse(value, kind) if isinstance(value, str) else value
     except (ValueError, SyntaxError, TypeError, KeyError):
         raise UserError(
             f"{key} takes a value like {current[key]!r} ({kind.__name__}), not {value!r}."

@@ -1,8 +1,6 @@
 """`python -m jslr.main --config ...`, the same as `jslr train`."""
 
-import sys
-
-from jslr.cli import main
+from jslr.cli import launch
 
 if __name__ == "__main__":
-    sys.exit(main(["train", *sys.argv[1:]]))
+    launch("train")

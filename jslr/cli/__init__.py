@@ -3,12 +3,20 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from jslr.cli import evaluate, predict, prepare, train
+from jslr.cli.huge_pages import restart_with_huge_pages
 from jslr.cli.options import split_overrides
 from jslr.errors import UserError
 
 COMMANDS = (prepare, train, evaluate, predict)
+
+
+def launch(*command: str) -> NoReturn:
+    """The entry point of a process, which runs `command` with the process's arguments."""
+    restart_with_huge_pages()
+    sys.exit(main([*command, *sys.argv[1:]]))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
     from jslr.evaluation.evaluate import choose_split, describe, evaluate
     from jslr.evaluation.model import Model
 
-    runtime.set_up()
+    runtime.enable_compilation_cache()
     model = Model.load(args.run)
     split = choose_split(model.run, args.data, args.split)
     result = evaluate(model, split, args.protocol, args.support)

@@ -18,7 +18,7 @@ def run(args: argparse.Namespace) -> None:
     from jslr.evaluation.model import Model
     from jslr.evaluation.predict import predict
 
-    runtime.set_up()
+    runtime.enable_compilation_cache()
     results = predict(Model.load(args.run), args.clips, args.top)
     for result in results:
         print(result["clip"] + ("" if result["known"] else ": no sign is close"))

@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> None:
 
     from jslr import runtime
 
-    runtime.set_up()
+    runtime.enable_compilation_cache()
     runtime.join_hosts(args.coordinator, args.num_processes, args.process_id)
 
     from jslr.experiment import train

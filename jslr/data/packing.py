@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from jslr.data.batch import GAP, PADDING, ClipBatch
+from jslr.data.batch import GAP, PADDING, Array, ClipBatch
 from jslr.errors import require
 
 
@@ -55,7 +55,7 @@ class FrameSampling:
         """With `rng` the windows are augmented; without, a clip always gets the same frames."""
         size, length = len(clips), lengths[clips]
         if rng is None:
-            head, tail, phase, speed = np.zeros(size), np.zeros(size), np.full(size, 0.5), 1.0
+            head, tail, phase, speed = (np.full(size, value) for value in (0, 0, 0.5, 1))
         else:
             head, tail = rng.uniform(0, self.crop, (2, size))
             phase, speed = rng.random(size), rng.choice(self.speeds, size)
@@ -85,7 +85,7 @@ class GroupShape:
         else:
             first = (group * self.slots + slot) * self.frames
 
-        def per_frame(values: np.ndarray) -> np.ndarray:
+        def per_frame(values: Array) -> np.ndarray:
             return np.repeat(values, counts.ravel())
 
         within = np.arange(counts.sum()) - per_frame(counts.cumsum() - counts.ravel())

@@ -18,6 +18,16 @@ from jslr.data.labels import distinct_labels, label_key
 from jslr.data.records import ClipInfo, Content, digest, tfds_features
 from jslr.errors import require
 
+_OUR_FILES = (
+    INDEX_FILE,
+    "jslr-",
+    "dataset_info.json",
+    "features.json",
+    "skipped.csv",
+    "twins.csv",
+    ".DS_Store",
+)
+
 
 @contextlib.contextmanager
 def staging(out: Path, overwrite: bool = False) -> Iterator[Path]:
@@ -46,9 +56,7 @@ def check_free(out: Path, overwrite: bool) -> None:
         return
     require((out / INDEX_FILE).is_file(), f"{out} exists and is no dataset. Choose another --out.")
     require(overwrite, f"{out} already holds a dataset. Add --overwrite to replace it.")
-    ours = (INDEX_FILE, "jslr-", "dataset_info.json", "features.json")
-    ours += ("skipped.csv", "twins.csv", ".")
-    foreign = sorted(path.name for path in out.iterdir() if not path.name.startswith(ours))
+    foreign = sorted(path.name for path in out.iterdir() if not path.name.startswith(_OUR_FILES))
     require(not foreign, f"Replacing {out} would delete {', '.join(foreign[:5])}. Move that first.")
 
 
@@ -64,8 +72,8 @@ def write_dataset(
         writers: dict[str, ArrayRecordWriter] = {}
         for info, content in clips:
             if info.split not in writers:
-                path = str(folder / shard_name(info.split))
-                writers[info.split] = ArrayRecordWriter(path, "group_size:1,zstd:1")
+                shard = str(folder / shard_name(info.split))
+                writers[info.split] = ArrayRecordWriter(shard, "group_size:1,zstd:1")
                 stack.callback(writers[info.split].close)
             described = dataclasses.asdict(info)
             example = {key: value for key, value in described.items() if key != "split"}

@@ -83,7 +83,7 @@ def describe(result: Result) -> str:
             f"   per class {result[f'top{top}_per_class']:.2%}"
         )
     remarks = {
-        "queries_without_support": "queries have no support clip of their class, and count as wrong",
+        "queries_without_support": "queries count as wrong: their class has no support clip",
         "queries_with_twin": "queries have a twin in the support",
         "classes_too_small": "classes have too few clips, and are left out",
     }

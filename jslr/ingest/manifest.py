@@ -59,7 +59,8 @@ def _rows(path: Path, lines: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
             continue
         require(
             not any(cells[len(names) :]),
-            f"{path}, line {line} has more cells than the header. Quote cells that hold {delimiter!r}.",
+            f"{path}, line {line} has more cells than the header. "
+            f"Quote cells that hold {delimiter!r}.",
         )
         row = {name: cell for name, cell in zip(names, cells, strict=False) if name in _COLUMNS}
         require(

@@ -46,7 +46,7 @@ def prepare(entries: Sequence[Entry], out: Path, overwrite: bool = False) -> str
         lines.append(f"{len(skipped)} clips were skipped; {out / 'skipped.csv'} says why.")
     if twins:
         lines.append(
-            f"{len(twins)} clips are twins, one recording under several names; see {out / 'twins.csv'}."
+            f"{len(twins)} clips are twins (one recording, several names); see {out / 'twins.csv'}."
         )
     return "\n".join(lines)
 

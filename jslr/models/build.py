@@ -25,6 +25,7 @@ def compute_for(settings: ConfigDict, platform: str | None = None) -> Compute:
     return Compute(
         choose(dtypes, settings.dtype, "compute.dtype"),
         choose(forms, settings.conv_form, "compute.conv_form"),
+        rematerialise=platform != "cpu",  # it saves no memory on a CPU
     )
 
 

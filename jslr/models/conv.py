@@ -7,6 +7,7 @@ from flax import linen as nn
 
 from jslr.models import winograd
 from jslr.models.layers import Compute, truncated_normal
+from jslr.models.products import channel_product
 
 _WINOGRAD_MIN_WIDTH = 96  # below this, its transforms cost more than the products they save
 
@@ -19,7 +20,9 @@ def _native(x: jax.Array, kernel: jax.Array) -> jax.Array:
 def _shifted(x: jax.Array, kernel: jax.Array) -> jax.Array:
     reach, frames = len(kernel) // 2, x.shape[1]
     padded = jnp.pad(x, ((0, 0), (reach, reach), (0, 0), (0, 0)))
-    first, *others = (padded[:, tap : tap + frames] @ kernel[tap] for tap in range(len(kernel)))
+    first, *others = (
+        channel_product(padded[:, tap : tap + frames], kernel[tap]) for tap in range(len(kernel))
+    )
     return sum(others, first)
 
 

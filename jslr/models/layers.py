@@ -7,11 +7,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
+from jax.ad_checkpoint import checkpoint_name
 
 from jslr.data.batch import ClipBatch
+from jslr.models.products import channel_product
 
 truncated_normal = nn.initializers.lecun_normal()
 NORM_EPSILON = 1e-5
+_KEPT = "batch_norm"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,10 +23,26 @@ class Compute:
 
     dtype: Any = jnp.float32
     conv_form: str = "shifted"
+    rematerialise: bool = False
+
+    def block(self, module: type[nn.Module]) -> Any:
+        """With `rematerialise`, the backward pass keeps only what enters the block's norms.
+
+        That is under a third of the activations, and the rest needs no large product again.
+        """
+        policy = jax.checkpoint_policies.save_only_these_names(_KEPT)
+        return nn.remat(module, policy=policy) if self.rematerialise else module
 
 
 def dense(width: int, compute: Compute, name: str, use_bias: bool = True) -> nn.Dense:
-    return nn.Dense(width, use_bias, compute.dtype, kernel_init=truncated_normal, name=name)
+    return nn.Dense(
+        width,
+        use_bias,
+        compute.dtype,
+        kernel_init=truncated_normal,
+        dot_general=lambda x, kernel, *_, **__: channel_product(x, kernel),
+        name=name,
+    )
 
 
 class GroupBatchNorm(nn.Module):
@@ -42,12 +61,14 @@ class GroupBatchNorm(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (channels,))
         mean = self.variable("batch_stats", "mean", jnp.zeros, channels).value
         variance = self.variable("batch_stats", "variance", jnp.ones, channels).value
+        x = checkpoint_name(x, _KEPT)
         values = x.astype(jnp.float32).reshape(len(x), math.prod(mask.shape[1:]), -1, channels)
         if self.train:
             real = mask.reshape(len(x), -1, 1)
             weights = real / (jnp.maximum(real.sum(1, keepdims=True), 1) * values.shape[2])
             mean = (values.sum(2) * weights).sum(1)
             variance = jnp.maximum((jnp.square(values).sum(2) * weights).sum(1) - mean**2, 0)
+            mean, variance = checkpoint_name((mean, variance), _KEPT)
             self.put_variable("moments", "mean", mean.sum(0))
             self.put_variable("moments", "variance", variance.sum(0))
         gain = scale * jax.lax.rsqrt(variance + NORM_EPSILON)

@@ -11,6 +11,7 @@ from jslr.data.batch import GAP, PADDING, ClipBatch
 from jslr.errors import require
 from jslr.models.conv import TemporalConv
 from jslr.models.layers import AttentionPool, Compute, GroupBatchNorm, dense, truncated_normal
+from jslr.models.products import channel_product, joint_product
 from jslr.pose.skeleton import JointSet, Part
 
 TEMPORAL_TAPS = 5
@@ -33,11 +34,9 @@ class GraphUnit(nn.Module):
         kernel = self.param("kernel", truncated_normal, (2, channels, self.width))
         bias = self.param("bias", nn.initializers.zeros, (2, self.width))
 
-        # One small product per frame leaves the result in order, with no transpose.
-        frames = x.reshape(-1, joints, channels)
         mixer = adjacency.swapaxes(0, 1).reshape(2 * joints, joints).astype(x.dtype)
-        mixed = jnp.broadcast_to(mixer, (len(frames), *mixer.shape)) @ frames
-        mapped = mixed.reshape(-1, 2 * channels) @ kernel.reshape(-1, self.width).astype(x.dtype)
+        mixed = joint_product(mixer, x.reshape(-1, joints, channels)).reshape(-1, 2 * channels)
+        mapped = channel_product(mixed, kernel.reshape(-1, self.width).astype(x.dtype))
         joint_bias = (adjacency.sum(2).T @ bias).astype(x.dtype)
         y = mapped.reshape(*x.shape[:-1], self.width) + joint_bias
         return nn.relu(GroupBatchNorm(self.train, name="norm")(y, mask))
@@ -75,15 +74,14 @@ class PartEncoder(nn.Module):
         self, x: jax.Array, mask: jax.Array, context: jax.Array | float = 0.0
     ) -> tuple[jax.Array, jax.Array]:
         x = dense(self.widths[0], self.compute, "input")(x)
+        spatial_block, temporal_block = map(self.compute.block, (SpatialBlock, TemporalBlock))
         for at, width in enumerate(self.widths):
-            x = SpatialBlock(self.part, width, self.compute, self.train, name=f"spatial{at}")(
-                x, mask
-            )
+            block = spatial_block(self.part, width, self.compute, self.train, name=f"spatial{at}")
+            x = block(x, mask)
         spatial, x = x, x + context
         for at in range(self.temporal_blocks):
-            x = TemporalBlock(self.part, width, self.compute, self.train, name=f"temporal{at}")(
-                x, mask
-            )
+            block = temporal_block(self.part, width, self.compute, self.train, name=f"temporal{at}")
+            x = block(x, mask)
         return spatial, x.mean(-2)
 
 

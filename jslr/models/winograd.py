@@ -20,11 +20,11 @@ _FROM_KERNEL = _evaluation(TAPS).astype(np.float32)
 _FROM_INPUTS = np.linalg.inv(_evaluation(2 * _TILE)).T.round(12).astype(np.float32)
 
 
-def _tiles(x: jax.Array, before: int, extra_tiles: int) -> jax.Array:
-    """(rows, frames, lanes, channels) as (rows, tiles, 4, lanes x channels), zero-padded."""
+def _tiles(x: jax.Array, reach: int) -> jax.Array:
+    """(rows, tiles, 4, lanes x channels), with at least `reach` zero frames at each end."""
     rows, frames = x.shape[:2]
-    after = -frames % _TILE + extra_tiles * _TILE - before
-    padded = jnp.pad(x.reshape(rows, frames, -1), ((0, 0), (before, after), (0, 0)))
+    padding = (0, 0), (reach, -frames % _TILE + reach), (0, 0)
+    padded = jnp.pad(x.reshape(rows, frames, -1), padding)
     return padded.reshape(rows, -1, _TILE, padded.shape[-1])
 
 
@@ -35,7 +35,7 @@ def _to_points(matrix: np.ndarray, tiles: jax.Array) -> jax.Array:
 
 
 def _input_points(x: jax.Array) -> jax.Array:
-    tiles = _tiles(x, before=TAPS // 2, extra_tiles=1)
+    tiles = _tiles(x, reach=TAPS // 2)
     points = _to_points(_FROM_INPUTS[:, :_TILE], tiles[:, :-1])
     points += _to_points(_FROM_INPUTS[:, _TILE:], tiles[:, 1:])
     return points.reshape(len(points), -1, x.shape[-1])
@@ -54,12 +54,13 @@ def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
 def _backward(saved: tuple[jax.Array, jax.Array], grad: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The derived gradient scatters into overlapping tiles, which is five times slower."""
     x, kernel = saved
-    grad_points = _to_points(_FROM_OUTPUTS, _tiles(grad, before=0, extra_tiles=0))
-    grad_points = grad_points.reshape(len(grad_points), -1, grad.shape[-1])
-    kernel_points = jnp.einsum("pni,pno->pio", _input_points(x), grad_points)
+    # With the roles of x and grad swapped, both gradients share one transform of grad.
+    tiles = _tiles(x, reach=0)
+    x_points = _to_points(_FROM_OUTPUTS, tiles).reshape(2 * _TILE, -1, x.shape[-1])
+    kernel_points = jnp.einsum("pni,pno->pio", x_points, _input_points(grad))
     return (
         convolve(grad, kernel[::-1].swapaxes(1, 2)),
-        jnp.einsum("pk,pio->kio", _FROM_KERNEL, kernel_points),
+        jnp.einsum("pk,pio->kio", _FROM_KERNEL[:, ::-1], kernel_points),
     )
 
 

@@ -10,7 +10,7 @@ from jslr.pose.clip import PoseClip
 from jslr.pose.skeleton import JOINT_SETS, JointSet, Part
 
 # The usual ratio of the body's box to the median hand, so that both give a similar scale.
-BOX_PER_HAND = 4.5
+BOX_PER_HAND = 4.6
 _FRACTION_LIMIT = 3.0  # frame fractions overshoot 1 a little; pixels are far larger
 _SHOULDERS = [skeleton.LEFT_SHOULDER, skeleton.RIGHT_SHOULDER]
 PARTS = ("body", "hands", "face")
@@ -55,11 +55,11 @@ def normalise(clip: PoseClip, settings: PoseSettings) -> np.ndarray:
 def seen_parts(clip: PoseClip) -> set[str]:
     """The parts that a clip shows. Wrists without shoulders are no body."""
     layout = PoseSettings().joint_set
-    seen = _confident_points(clip, PoseSettings())[1].any(0)
+    seen = _confident_points(clip, PoseSettings())[1] > 0
     shown = {
-        "body": _has_torso(seen[None], layout),
-        "hands": seen[layout.span(layout.left)].any() or seen[layout.span(layout.right)].any(),
-        "face": seen[layout.span(layout.face)].any(),
+        "body": _has_torso(seen, layout),
+        "hands": seen[:, layout.hands].any(),
+        "face": seen[:, layout.span(layout.face)].any(),
     }
     return {part for part in PARTS if shown[part]}
 
@@ -104,7 +104,7 @@ def _confident_points(
 
 def _active_frames(points: np.ndarray, confidence: np.ndarray, layout: JointSet) -> slice:
     """From the first frame with a hand in view to the last, less any frozen frames at the ends."""
-    hands = slice(layout.span(layout.left).start, layout.span(layout.right).stop)
+    hands = layout.hands
     in_view = np.flatnonzero(confidence[:, hands].any(1))
     if not len(in_view):
         return slice(None)

@@ -1,6 +1,7 @@
 """Joint sets: which COCO-WholeBody joints an encoder sees, and how they connect."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterable
 
@@ -47,9 +48,13 @@ class JointSet:
     def parts(self) -> tuple[Part, Part, Part, Part]:
         return self.body, self.left, self.right, self.face
 
-    @property
+    @functools.cached_property
     def joints(self) -> tuple[int, ...]:
         return tuple(joint for part in self.parts for joint in part.joints)
+
+    @property
+    def hands(self) -> slice:
+        return slice(self.span(self.left).start, self.span(self.right).stop)
 
     def span(self, part: Part) -> slice:
         """Where `part` lies along the joint axis of pose features."""

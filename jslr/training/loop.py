@@ -141,7 +141,7 @@ class Loop:
         self._started = time.perf_counter()
 
     def _catch_up(self, step: int, stepper: Stepper) -> Line:
-        """Brings `progress` up to `step`, and returns how fast the steps since the last call ran."""
+        """Brings `progress` up to `step`, and returns how fast the new steps ran."""
         progress, fresh = self._progress, stepper.collect()
         seconds = time.perf_counter() - self._started
         for number, metrics in enumerate(fresh, progress.step + 1):

@@ -10,8 +10,9 @@ import psutil
 from jslr.data.batch import PADDING, Episode
 from jslr.training.step import Learner, State
 
-_GPU_SHARE = 0.8  # of the memory that JAX may use
-_CPU_SHARE, _CPU_LIMIT = 0.4, 9e9
+# Shares of memory for saved activations. A GPU saves few, and needs room to compute the rest.
+_GPU_SHARE = 0.55
+_CPU_SHARE = 0.45
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -52,7 +53,6 @@ def groups_that_fit(learner: Learner, state: State, group: Episode, groups: int)
 
         return jax.vjp(embed, state.params["encoder"])[1]
 
-    # What the backward pass saves; the compiler fuses some away, and adds working space.
     saved = jax.tree.leaves(jax.eval_shape(pullback, state, group))
     fitting = int(_memory_budget() // sum(x.size * x.dtype.itemsize for x in saved))
     if fitting >= groups:
@@ -68,4 +68,4 @@ def _memory_budget() -> float:
     total = psutil.virtual_memory().total
     if _CGROUP_LIMIT.is_file() and (limit := _CGROUP_LIMIT.read_text().strip()).isdigit():
         total = min(total, int(limit))
-    return min(_CPU_SHARE * total, _CPU_LIMIT) / jax.local_device_count()
+    return _CPU_SHARE * total / jax.local_device_count()

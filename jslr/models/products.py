@@ -1,0 +1,40 @@
+"""Matrix products whose gradients are spelt so that XLA moves no activations about on a CPU.
+
+The derived gradients of both are two to five times slower there.
+"""
+
+import jax
+import jax.numpy as jnp
+
+Pair = tuple[jax.Array, jax.Array]
+
+
+@jax.custom_vjp
+def channel_product(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """(..., in) @ (in, out)."""
+    return (_rows(x) @ kernel).reshape(*x.shape[:-1], -1)
+
+
+def _rows(x: jax.Array) -> jax.Array:
+    return x.reshape(-1, x.shape[-1])
+
+
+def _channel_backward(saved: Pair, grad: jax.Array) -> Pair:
+    x, kernel = saved
+    return channel_product(grad, kernel.T), jnp.einsum("ni,no->io", _rows(x), _rows(grad))
+
+
+@jax.custom_vjp
+def joint_product(mixer: jax.Array, x: jax.Array) -> jax.Array:
+    """(out, joints) @ (frames, joints, channels), as one small product per frame."""
+    return jnp.broadcast_to(mixer, (len(x), *mixer.shape)) @ x
+
+
+def _joint_backward(saved: Pair, grad: jax.Array) -> Pair:
+    mixer, x = saved
+    per_frame = jnp.einsum("noc,njc->noj", grad, x)
+    return per_frame.sum(0), joint_product(mixer.T, grad)
+
+
+channel_product.defvjp(lambda *inputs: (channel_product(*inputs), inputs), _channel_backward)
+joint_product.defvjp(lambda *inputs: (joint_product(*inputs), inputs), _joint_backward)
