@@ -29,14 +29,15 @@ def get_config() -> ConfigDict:
         "trim_idle": False,  # drop the frames before and after the hands act
         "parts": ("body", "hands", "face"),
     }
-    # The limits of a random affine map for each clip.
-    config.augment = {"rotate": 0.0, "stretch": 0.0, "shear": 0.0, "shift": 0.0}
+    # The limits of a random affine map for each clip, and the chance that it is mirrored.
+    config.augment = {"rotate": 0.0, "stretch": 0.0, "shear": 0.0, "shift": 0.0, "mirror": 0.0}
 
     config.model = {
         "name": "stgcn",
         "widths": (64, 128, 256),
         "temporal_blocks": 3,
         "embedding": 768,
+        "local_gain": 1.0,  # a factor on the coordinates of hands and face
     }
     config.similarity = {"distance": "euclidean", "scale": 1.0}  # or "squared", "cosine"
     config.optimizer = {

@@ -14,5 +14,6 @@ def get_config() -> ConfigDict:
     config.data.update(dir="", generate=True)
     config.episode.update(way=10, shot=2, query=2)
     config.frames.count = 8
+    config.augment.mirror = 0.0
     config.model.update(widths=(16,), embedding=96)
     return config

@@ -18,7 +18,7 @@ from jslr.training.run import Run, check_same_config, exclusive
 from jslr.training.trainer import Trainer
 
 
-def train(config: ConfigDict, workdir: Path) -> None:
+def train(config: ConfigDict, workdir: Path, profile: bool = False) -> None:
     """Starts the run, resumes it, or does nothing if it is finished."""
     schedule = Schedule(config.steps, config.log_every, config.eval_every, config.checkpoint_every)
     check_same_config(workdir, config)
@@ -40,8 +40,9 @@ def train(config: ConfigDict, workdir: Path) -> None:
         hosts.on_lead(run.save)
         if hosts.is_lead():
             console.note(_plan(run, trainer))
-        Loop(run, trainer, schedule, progress, validation).train()
-        hosts.on_lead(lambda: validation.store_prototypes(progress))
+        Loop(run, trainer, schedule, progress, validation).train(profile)
+        weights = checkpoints.load_weights(run, progress.step_to_use)  # Orbax needs every host
+        hosts.on_lead(lambda: validation.store_prototypes(weights, progress))
     if hosts.is_lead():
         if validation.best:
             print(describe(validation.best))

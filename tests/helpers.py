@@ -51,7 +51,7 @@ def start(*args, env=None, cwd=ROOT, **options):
 
 def finish(process, code=0):
     try:
-        output = process.communicate(timeout=300)[0]
+        output = process.communicate(timeout=150)[0]
     finally:
         process.kill()
     assert process.returncode == code, output

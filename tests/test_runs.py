@@ -84,13 +84,16 @@ def test_sigkill_and_ctrl_c_resume_to_the_bit(config_file, unbroken, tmp_path):
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(config_file, run, tmp_path):
-    def small_files_only():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))
-
+    script = (
+        "import resource, sys; from jslr import cli\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))\n"
+        "sys.exit(cli.main(sys.argv[1:]))"
+    )
     before, spare = last_weights(run), shutil.copytree(run, tmp_path / "spare")
     flags = "train", "--config", config_file, "--config.steps=60", "--workdir"
-    output = finish(start("-m", "jslr", *flags, run, preexec_fn=small_files_only), code=1)
-    assert "could not be saved" in output and "Traceback" not in output
+    assert "jslr: A checkpoint could not be saved" in finish(
+        start("-c", script, *flags, run), code=1
+    )
     np.testing.assert_equal(last_weights(run), before)
     assert jslr(*flags, run) == jslr(*flags, spare) == 0
     assert_same_run(run, spare)

@@ -13,6 +13,7 @@ from jslr.models.similarity import DISTANCES, Similarity
 from jslr.training import partition
 from jslr.training.objectives import PrototypeLoss
 from jslr.training.step import Rates, parallel_step
+from jslr.training.stepper import Stepper
 from jslr.training.trainer import Trainer
 from tests.helpers import assert_close, cpu_devices, finish, start
 
@@ -89,10 +90,10 @@ def test_an_episode_that_does_not_fit_is_chunked(config_file, monkeypatch):
 
 def test_the_step_donates_its_state_and_compiles_once(config_file, caplog):
     trainer = trainer_for(config_file)
-    state = trainer.initial_state()
+    stepper = Stepper(trainer, trainer.initial_state(), map(trainer.episode, range(1, 30)))
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         for step in range(1, 30):
-            previous = state
-            state, _ = trainer.step(state, trainer.episode(step), trainer.rates(step))
+            previous = stepper.state
+            stepper.advance(step)
     assert sum(message.startswith("Compiling") for message in caplog.messages) == 1
     assert all(leaf.is_deleted() for leaf in jax.tree.leaves(previous))

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from jslr.cli import evaluate, predict, prepare, train
+from jslr.cli import benchmark, evaluate, predict, prepare, train
 from jslr.cli.huge_pages import restart_with_huge_pages
 from jslr.cli.options import split_overrides
 from jslr.errors import UserError
 
-COMMANDS = (prepare, train, evaluate, predict)
+COMMANDS = (prepare, train, evaluate, predict, benchmark)
 
 
 def launch(*command: str) -> NoReturn:

@@ -9,6 +9,9 @@ from jslr.cli import options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_config(parser)
     parser.add_argument("--workdir", type=Path, metavar="RUN", help="default: runs/<config name>")
+    parser.add_argument(
+        "--profile", action="store_true", help="write a JAX trace of a few steps to RUN/profile"
+    )
     hosts = parser.add_argument_group("several hosts (detected under SLURM)")
     hosts.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
     hosts.add_argument("--num-processes", type=int, metavar="N")
@@ -27,4 +30,4 @@ def run(args: argparse.Namespace) -> None:
 
     from jslr.experiment import train
 
-    train(config, args.workdir or Path("runs") / Path(args.config).stem)
+    train(config, args.workdir or Path("runs") / Path(args.config).stem, args.profile)

@@ -11,7 +11,6 @@ from jslr.evaluation import protocols
 from jslr.evaluation.accuracy import TOPS, Result
 from jslr.evaluation.evaluate import default_episode, default_protocol
 from jslr.evaluation.model import Encoding, Model
-from jslr.training import checkpoints
 from jslr.training.checkpoints import Progress
 from jslr.training.run import Run
 from jslr.training.trainer import Trainer
@@ -63,7 +62,7 @@ class Validation:
                 model.training_dictionary(self._dataset)
         return {f"val_top{top}": result[f"top{top}"] for top in TOPS}
 
-    def store_prototypes(self, progress: Progress) -> None:
+    def store_prototypes(self, weights: dict[str, Any], progress: Progress) -> None:
         step = progress.step_to_use
         if self._too_slow(progress) and not self._run.dictionary_file(step).exists():
             console.note(
@@ -71,7 +70,6 @@ class Validation:
                 "`jslr evaluate` or `jslr predict` will do it. Keep the dataset until then."
             )
             return
-        weights = checkpoints.load_weights(self._run, step)
         Model(self._encoding, weights, step).training_dictionary(self._dataset)
 
     def _too_slow(self, progress: Progress) -> bool:

@@ -108,6 +108,7 @@ class STGCN(nn.Module):
     widths: tuple[int, ...] = (64, 128, 256)  # of the spatial blocks; temporal ones keep the last
     temporal_blocks: int = 3
     embedding: int = 768
+    local_gain: float = 1.0  # hands and face span a fifth of the body; this enlarges them
 
     def __post_init__(self) -> None:
         require(self.widths and min(self.widths) > 0, "model.widths must all be above 0.")
@@ -127,7 +128,8 @@ class STGCN(nn.Module):
             return PartEncoder(part, *fields, name=name)
 
         def joints(part: Part) -> jax.Array:
-            return poses[..., layout.span(part), :]
+            gain = 1.0 if part.root is None else self.local_gain
+            return poses[..., layout.span(part), :] * jnp.array([gain, gain, 1], poses.dtype)
 
         def anchor(part: Part) -> jax.Array:
             joint = layout.body.joints.index(part.anchor)

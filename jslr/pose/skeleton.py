@@ -14,6 +14,16 @@ HAND_JOINTS = 21
 # COCO-WholeBody has no neck; normalisation appends the shoulders' midpoint under this number.
 NECK = WHOLEBODY_JOINTS
 
+_MIRROR_PAIRS = [
+    *((joint, joint + 1) for joint in range(1, 17, 2)),  # body
+    *((23 + at, 39 - at) for at in range(8)),  # jaw
+    *((40 + at, 49 - at) for at in range(5)),  # eyebrows
+    *zip(range(59, 65), (68, 67, 66, 65, 70, 69), strict=True),  # eyes
+    *((83, 87), (84, 86), (88, 90)),  # inner lips
+    *((LEFT_HAND + at, RIGHT_HAND + at) for at in range(HAND_JOINTS)),
+]
+_MIRROR = dict(_MIRROR_PAIRS) | {right: left for left, right in _MIRROR_PAIRS}
+
 Edges = tuple[tuple[int, int], ...]
 
 
@@ -51,6 +61,11 @@ class JointSet:
     @functools.cached_property
     def joints(self) -> tuple[int, ...]:
         return tuple(joint for part in self.parts for joint in part.joints)
+
+    @property
+    def mirror_order(self) -> np.ndarray:
+        """For each joint, the position of its counterpart on the other side."""
+        return np.array([self.joints.index(_MIRROR.get(joint, joint)) for joint in self.joints])
 
     @property
     def hands(self) -> slice:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -19,10 +19,12 @@ from jslr.training.interrupts import stop_requests
 from jslr.training.logs import Line, MetricsLog
 from jslr.training.run import Run
 from jslr.training.step import State
+from jslr.training.stepper import Stepper
 from jslr.training.trainer import Trainer
 
 # Weights and progress to metrics, among them "val_top1"; or to nothing, to skip a validation.
 Validate = Callable[[dict[str, Any], Progress], Line]
+_TRACED = range(1, 7)  # counted from the first step, which compiles
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,31 +45,6 @@ class Schedule:
         return every > 0 and (step % every == 0 or step == self.steps)
 
 
-class Stepper:
-    """Takes steps, and keeps their metrics on the device until they are asked for."""
-
-    def __init__(self, trainer: Trainer, state: State, episodes: Iterator[Any]) -> None:
-        self.state, self.waited = state, 0.0
-        self._trainer, self._episodes = trainer, episodes
-        self._metrics: list[dict[str, jax.Array]] = []
-
-    def advance(self, step: int) -> None:
-        started = time.perf_counter()
-        episode = next(self._episodes)
-        self.waited += time.perf_counter() - started
-        with jax.profiler.StepTraceAnnotation("step", step_num=step):
-            self.state, metrics = self._trainer.step(self.state, episode, self._trainer.rates(step))
-        # The device has this step queued, so waiting for the one before never idles it.
-        # It only keeps the host, and with it the progress bar and Ctrl-C, from running ahead.
-        if self._metrics:
-            self._metrics[-1]["loss"].block_until_ready()
-        self._metrics.append(metrics)
-
-    def collect(self) -> list[Line]:
-        fetched, self._metrics = jax.device_get(self._metrics), []
-        return [{name: float(value) for name, value in step.items()} for step in fetched]
-
-
 class Loop:
     def __init__(
         self, run: Run, trainer: Trainer, schedule: Schedule, progress: Progress, validate: Validate
@@ -77,8 +54,8 @@ class Loop:
         self._writer = CheckpointWriter(run, progress)
         self._log = MetricsLog(run, progress.step) if hosts.is_lead() else None
 
-    def train(self) -> None:
-        """Trains to the last step, updating `progress`."""
+    def train(self, profile: bool = False) -> None:
+        """Trains to the last step, updating `progress`. `profile` traces a few early steps."""
         schedule, first = self._schedule, self._progress.step + 1
         steps = range(first, schedule.steps + 1)
         state = self._starting_state()
@@ -99,7 +76,12 @@ class Loop:
                 console.progress(None, "Training", "episodes", leave=True, **options)
             )
             self._started = time.perf_counter()
+            tracing = stack.enter_context(contextlib.ExitStack())
             for step in steps:
+                if profile and step - first == _TRACED.start:
+                    tracing.enter_context(jax.profiler.trace(self._run.path / "profile"))
+                if step - first == _TRACED.stop:
+                    tracing.close()
                 stepper.advance(step)
                 self._bar.update()
                 stopping = stop.is_set() and step < schedule.steps

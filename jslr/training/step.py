@@ -111,6 +111,12 @@ class Learner:
         return embeddings, jax.tree.map(lambda x: x.sum(0), moments), backward
 
 
+def replicated(state: State) -> State:
+    """Placed as the step returns it, or the second step would compile again."""
+    mesh = jax.sharding.Mesh(jax.local_devices(), (AXIS,))
+    return jax.device_put(state, jax.NamedSharding(mesh, jax.P()))
+
+
 def parallel_step(learner: Learner) -> Any:
     """The state stays replicated, with no device axis, and is donated."""
     return jax.pmap(learner.step, AXIS, in_axes=(None, 0, None), out_axes=None, donate_argnums=0)

@@ -1,0 +1,54 @@
+"""How much arithmetic an encoder needs, and how much the device can do."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from jax.extend import core
+
+from jslr.benchmark.timing import rate
+from jslr.data.batch import ClipBatch
+
+
+def equations(jaxpr: Any) -> Iterator[Any]:
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in core.jaxprs_in_params(equation.params):
+            yield from equations(inner)
+
+
+def multiply_adds(equation: Any) -> int:
+    """Of a matrix product or convolution; 0 for anything else."""
+    if equation.primitive.name == "dot_general":
+        (contracted, _), _ = equation.params["dimension_numbers"]
+        depth = math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
+    elif equation.primitive.name == "conv_general_dilated":
+        kernel = equation.invars[1].aval
+        depth = kernel.size // kernel.shape[equation.params["dimension_numbers"].rhs_spec[0]]
+    else:
+        return 0
+    return equation.outvars[0].aval.size * depth
+
+
+def forward_flops_per_frame(encoder: nn.Module, clips: ClipBatch) -> float:
+    """By the textbook count, whatever form of convolution is in use."""
+    plain = encoder.clone(compute=type(encoder.compute)(conv_form="native"))
+    variables = jax.eval_shape(plain.init, jax.random.key(0), clips)
+    jaxpr = jax.make_jaxpr(plain.apply)(variables, clips).jaxpr
+    return 2 * sum(map(multiply_adds, equations(jaxpr))) / clips.ids.size
+
+
+def matmul_flops(dtype: Any) -> float:
+    """One device's best rate on a large square product."""
+    size = 2048 if jax.default_backend() == "cpu" else 8192
+    matrix = jax.random.normal(jax.random.key(0), (size, size), dtype)
+    product = jax.jit(jnp.matmul)
+
+    def multiply() -> None:
+        product(matrix, matrix).block_until_ready()
+
+    multiply()
+    return 2 * size**3 * rate(multiply, lambda: None, 1.0)["max"]

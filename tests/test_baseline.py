@@ -1,0 +1,76 @@
+"""Our encoders against the independent PyTorch ones, with the weights copied across."""
+
+import jax
+import numpy as np
+import pytest
+
+from jslr.config import load_config
+from jslr.data.batch import Episode, Targets
+from jslr.models.build import build_encoder
+from jslr.models.similarity import Similarity
+from jslr.training.objectives import PrototypeLoss
+from tests.helpers import assert_close, packed, random_variables
+
+torch = pytest.importorskip("torch")
+
+from tools.baseline import train as baseline  # noqa: E402
+from tools.baseline.weights import state_dict  # noqa: E402
+
+WAY, SUPPORT = np.array([[0, 1, 0, 1]]), np.array([[True, True, False, False]])
+TARGETS = Targets(WAY, WAY, SUPPORT, ~SUPPORT)
+
+
+def pose_batch(lengths):
+    rng = np.random.default_rng(0)
+    features = [rng.uniform(-1, 1, (length, 69, 3)).astype(np.float32) for length in lengths]
+    return packed(features, [[0, 1, 2, 3]], 44)
+
+
+def twins(config, batch):
+    ours, theirs = build_encoder(config), baseline.build_encoder(config)
+    variables = random_variables(ours, batch)
+    missing = theirs.load_state_dict(state_dict(variables, theirs), strict=False).missing_keys
+    assert all(name.endswith("num_batches_tracked") for name in missing)
+    return ours, variables, theirs
+
+
+def assert_same_embeddings(config, batch):
+    ours, variables, theirs = twins(config, batch)
+    frames, mask, *_ = baseline.padded(Episode(batch, TARGETS, None))
+    expected = theirs.eval()(frames, mask).detach().numpy()
+    assert_close(jax.jit(ours.apply)(variables, batch)[0], expected, 1e-4)
+
+
+def assert_same_gradients(config, batch):
+    ours, variables, theirs = twins(config, batch)
+    objective = PrototypeLoss(2, Similarity(**config.similarity))
+
+    def loss(params):
+        embeddings, _ = ours.apply(variables | {"params": params}, batch, True, mutable="moments")
+        return objective({}, embeddings[0], jax.tree.map(np.ravel, TARGETS))[0]
+
+    value, grads = jax.jit(jax.value_and_grad(loss))(variables["params"])
+    frames, mask, way, is_support = baseline.padded(Episode(batch, TARGETS, None))
+    expected = baseline.prototype_loss(theirs.train()(frames, mask), way, is_support, config)
+    expected.backward()
+    assert value == pytest.approx(expected.item(), rel=1e-4)
+    assert_close(
+        {name: grad.numpy() for name, grad in state_dict({"params": grads}, theirs).items()},
+        {name: param.grad.numpy() for name, param in theirs.named_parameters()},
+        1e-3,
+    )
+
+
+def test_stgcn_embeddings_at_full_size():
+    assert_same_embeddings(load_config("stgcn_200way"), pose_batch([9, 2, 12, 5]))
+
+
+def test_stgcn_gradients():
+    sizes = {
+        "episode.way": 2,
+        "model.widths": (8, 96),
+        "model.temporal_blocks": 2,
+        "model.embedding": 24,
+    }
+    # Equal lengths, since PyTorch's batch norm would count the padding.
+    assert_same_gradients(load_config("stgcn_200way", sizes), pose_batch([7] * 4))

@@ -1,0 +1,144 @@
+"""Times PyTorch on the episodes that `jslr benchmark` uses. tools/benchmark.py runs this."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from ml_collections import ConfigDict
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+from torch.utils.data import DataLoader, Dataset
+
+from jslr import storage
+from jslr.benchmark.clips import random_split
+from jslr.benchmark.timing import peak_process_bytes, rate, seconds_of
+from jslr.cli import options
+from jslr.config import load_config
+from jslr.data.batch import Episode
+from jslr.data.loader import EpisodeLoader
+from jslr.pose.normalise import PoseSettings
+from jslr.training.trainer import Trainer
+from tools.baseline.stgcn import STGCN
+
+POSE_ENCODERS = {"stgcn": STGCN}
+
+
+def build_encoder(config: ConfigDict) -> nn.Module:
+    fields = config.model.to_dict()
+    return POSE_ENCODERS[fields.pop("name")](PoseSettings(**config.pose).joint_set, **fields)
+
+
+def padded(episode: Episode) -> tuple[Tensor, ...]:
+    """Frames, their mask, each clip's class in the episode, and whether it is a support."""
+    frames, ids, filled = episode.clips
+    if ids.shape[1] == filled.shape[1]:  # a row per clip already
+        batch, mask = torch.from_numpy(frames[filled]), torch.from_numpy(ids[filled] >= 0)
+    else:
+        clips = [torch.from_numpy(frames[g][ids[g] == slot]) for g, slot in np.argwhere(filled)]
+        batch = nn.utils.rnn.pad_sequence(clips, batch_first=True)
+        mask = torch.arange(batch.shape[1]) < torch.tensor([len(clip) for clip in clips])[:, None]
+    way, is_support = episode.targets.way[filled], episode.targets.is_support[filled]
+    return batch, mask, torch.from_numpy(way).long(), torch.from_numpy(is_support)
+
+
+class Episodes(Dataset):
+    def __init__(self, loader: EpisodeLoader) -> None:
+        self.loader = loader
+
+    def __len__(self) -> int:
+        return 10**6
+
+    def __getitem__(self, number: int) -> tuple[Tensor, ...]:
+        return padded(self.loader.episode(number + 1))
+
+
+def prototype_loss(
+    embeddings: Tensor, way: Tensor, is_support: Tensor, config: ConfigDict
+) -> Tensor:
+    cosine = config.similarity.distance == "cosine"
+    embeddings = functional.normalize(embeddings) if cosine else embeddings
+    members = functional.one_hot(way, config.episode.way).T * is_support
+    prototypes = (members / members.sum(1, keepdim=True)) @ embeddings
+    if cosine:
+        logits = embeddings @ functional.normalize(prototypes).T
+    else:
+        power = 2 if config.similarity.distance == "squared" else 1
+        logits = -(torch.cdist(embeddings, prototypes) ** power)
+    return functional.cross_entropy(
+        config.similarity.scale * logits, way.masked_fill(is_support, -100)
+    )
+
+
+def measure(
+    config: ConfigDict, loader: EpisodeLoader, compiled: bool, chunks: int, seconds: float
+) -> dict[str, Any]:
+    """The baseline is spared the augmentation that jslr does on the device."""
+    gpu = torch.cuda.is_available()
+    device = "cuda" if gpu else "cpu"
+    torch.backends.cudnn.benchmark = True
+    encoder = build_encoder(config).to(device)
+    optimizer = torch.optim.AdamW(
+        encoder.parameters(), weight_decay=config.optimizer.weight_decay, fused=True
+    )
+    forward = torch.compile(encoder) if compiled else encoder
+    # On a CPU the step takes every core, and a worker would only compete with it.
+    episodes = iter(DataLoader(Episodes(loader), None, num_workers=8 * gpu, pin_memory=gpu))
+
+    def step() -> None:
+        frames, mask, way, is_support = (x.to(device, non_blocking=True) for x in next(episodes))
+        with torch.autocast(device, torch.bfloat16, enabled=gpu):
+            if chunks == 1:
+                embeddings = forward(frames, mask)
+            else:
+                parts = zip(frames.chunk(chunks), mask.chunk(chunks), strict=True)
+                embeddings = torch.cat(
+                    [checkpoint(forward, *part, use_reentrant=False) for part in parts]
+                )
+        prototype_loss(embeddings.float(), way, is_support, config).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    finish = torch.cuda.synchronize if gpu else lambda: None
+    first_step = seconds_of(lambda: (step(), finish()))
+    return {
+        "version": torch.__version__,
+        "chunks": chunks,
+        "first_step_seconds": first_step,
+        "end_to_end": rate(step, finish, seconds),
+        "peak_bytes": torch.cuda.max_memory_allocated() if gpu else peak_process_bytes(),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    options.add_config(parser)
+    parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--chunks", type=int, default=1, help="checkpointed parts of an episode")
+    parser.add_argument("--seconds", type=float, default=9)
+    parser.add_argument("--json", type=Path, required=True)
+    rest, overrides = options.split_overrides(sys.argv[1:])
+    args = parser.parse_args(rest)
+    config, chunks = load_config(args.config, overrides), args.chunks
+    with tempfile.TemporaryDirectory() as scratch:
+        loader = Trainer(config, random_split(config, Path(scratch) / "data"), "cpu").loader
+        while True:  # as a user would: whole if it fits, else in ever smaller parts
+            try:
+                storage.write_json(
+                    args.json, measure(config, loader, args.compile, chunks, args.seconds)
+                )
+                return
+            except torch.OutOfMemoryError:
+                if chunks >= loader.groups:
+                    raise
+                chunks *= 2
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats()
+
+
+if __name__ == "__main__":
+    main()
