@@ -7,6 +7,7 @@ def get_config() -> ConfigDict:
     config = ConfigDict()
     config.seed = 0
     config.steps = 50_000  # one episode each
+    config.epochs = 0  # above 0, this many passes over the training clips replace `steps`
     config.log_every = 50
     config.eval_every = 1000  # 0: never
     config.checkpoint_every = 500  # 0: only the best and the last step
@@ -22,15 +23,24 @@ def get_config() -> ConfigDict:
         "fixed": False,  # True gives every clip exactly `count` frames
         "speeds": (0.8, 1.0, 1.25),
         "crop": 0.0,  # training drops up to this share at each end
+        "warp": 0.0,  # and moves the middle frame by up to this share
     }
     config.pose = {
         "joints": "paper",  # or "expressive", with neck, eyes and eyebrows
         "threshold": 0.3,  # joints at or under this confidence are unseen
-        "trim_idle": False,  # drop the frames before and after the hands act
+        "trim_idle": False,  # drop frames without hands, and frozen ones at the ends
         "parts": ("body", "hands", "face"),
     }
-    # The limits of a random affine map for each clip, and the chance that it is mirrored.
-    config.augment = {"rotate": 0.0, "stretch": 0.0, "shear": 0.0, "shift": 0.0, "mirror": 0.0}
+    config.augment = {
+        "rotate": 0.0,  # the limits of a random affine map for each clip
+        "stretch": 0.0,
+        "shear": 0.0,
+        "shift": 0.0,
+        "parts": 0.0,  # a further map for each part alone, as a share of those limits
+        "jitter": 0.0,  # of each joint
+        "mirror": 0.0,  # the chance of swapping left and right
+        "hide": 0.0,  # the chance that a part is unseen in a frame
+    }
 
     config.model = {
         "name": "stgcn",
@@ -40,7 +50,13 @@ def get_config() -> ConfigDict:
         "local_gain": 1.0,  # a factor on the coordinates of hands and face
     }
     config.similarity = {"distance": "euclidean", "scale": 1.0}  # or "squared", "cosine"
+    config.objective = {
+        "name": "prototypes",  # or "classifier", on batches of way x (shot + query) clips
+        "smoothing": 0.0,  # of the labels
+        "proxies": 0.0,  # the weight of a second loss, against a learnt vector for every class
+    }
     config.optimizer = {
+        "name": "adam",  # or "muon"
         "learning_rate": 1e-3,
         "warmup": 0.02,
         "weight_decay": 0.0,

@@ -40,6 +40,16 @@ def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) ->
     return config
 
 
+def replace_sections(config: ConfigDict, **sections: Mapping[str, Any] | None) -> None:
+    """Swaps whole sections, as another model needs; None removes one."""
+    with config.unlocked():
+        for name, section in sections.items():
+            if name in config:
+                del config[name]
+            if section is not None:
+                config[name] = dict(section)
+
+
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in config.items():

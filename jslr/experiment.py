@@ -1,6 +1,7 @@
 """Training a config in a workdir, from the dataset to the stored prototypes."""
 
 import contextlib
+import dataclasses
 from pathlib import Path
 
 import jax
@@ -24,17 +25,18 @@ def train(config: ConfigDict, workdir: Path, profile: bool = False) -> None:
     check_same_config(workdir, config)
     dataset = _open_dataset(config, workdir)
     trainer = Trainer(config, dataset.split("train"))
+    schedule = dataclasses.replace(schedule, steps=trainer.steps)
     run = Run.describe(workdir, config, dataset)
     with contextlib.ExitStack() as stack:
         hosts.on_lead(lambda: stack.enter_context(exclusive(workdir)))
         run.check_continues()
         progress = checkpoints.load_progress(run)
         require(
-            progress.step <= config.steps,
-            f"{workdir} has already trained {progress.step} steps, and steps is {config.steps}.",
+            progress.step <= schedule.steps,
+            f"{workdir} has already trained {progress.step} steps, and steps is {schedule.steps}.",
         )
-        if progress.step == config.steps:
-            console.note(f"{workdir} has finished its {config.steps} steps.")
+        if progress.step == schedule.steps:
+            console.note(f"{workdir} has finished its {schedule.steps} steps.")
             return
         validation = Validation(run, dataset, trainer)
         hosts.on_lead(run.save)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from jslr.config import load_config
-from jslr.data.batch import Episode, Targets
-from jslr.models.build import build_encoder
+from jslr.data.batch import ClipBatch, Episode, Targets
+from jslr.models.build import VIDEO_ENCODERS, build_encoder
 from jslr.models.similarity import Similarity
 from jslr.training.objectives import PrototypeLoss
 from tests.helpers import assert_close, packed, random_variables
@@ -74,3 +74,26 @@ def test_stgcn_gradients():
     }
     # Equal lengths, since PyTorch's batch norm would count the padding.
     assert_same_gradients(load_config("stgcn_200way", sizes), pose_batch([7] * 4))
+
+
+@pytest.mark.parametrize("name", VIDEO_ENCODERS)
+def test_video_backbones(name):
+    depths = (1, 1, 1) if name in ("slowfast", "r3plus2plus1d") else (1, 1)
+    config = load_config(
+        f"{name}_lsa64", {"episode.way": 2, "model.width": 8, "model.depths": depths}
+    )
+    frames = np.random.default_rng(0).integers(255, size=(1, 4, 16, 40, 40, 3), dtype=np.uint8)
+    batch = ClipBatch(frames, np.indices(frames.shape[:3])[1], np.ones((1, 4), bool))
+    assert_same_embeddings(config, batch)
+    assert_same_gradients(config, batch)
+
+
+def test_fast_encoder():
+    config = load_config(
+        "fast_200way", {"episode.way": 2, "model.dropout": 0.0, "model.drop_path": 0.0}
+    )
+    frames = np.random.default_rng(0).uniform(-0.3, 1, (1, 4, 12, 69, 3)).astype(np.float32)
+    batch = ClipBatch(
+        frames * (frames[..., 2:] > 0), np.indices(frames.shape[:3])[1], np.ones((1, 4), bool)
+    )
+    assert_same_gradients(config, batch)

@@ -1,5 +1,4 @@
 import json
-import resource
 import shutil
 import signal
 import time

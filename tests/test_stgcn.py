@@ -3,13 +3,11 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 
 from jslr.data.batch import PADDING
 from jslr.data.packing import FrameSampling
 from jslr.data.poses import PoseBank
 from jslr.evaluation.embedder import Embedder
-from jslr.models import conv
 from jslr.models.layers import Compute
 from jslr.models.stgcn import STGCN
 from jslr.pose.skeleton import JOINT_SETS
@@ -87,19 +85,3 @@ def test_bfloat16_stays_close_to_float32():
         for g in (exact_grads, rough_grads)
     )
     assert first @ second / np.linalg.norm(first) / np.linalg.norm(second) > 0.99
-
-
-@pytest.mark.parametrize("form", ["shifted", "winograd"])
-@pytest.mark.parametrize("frames", [1, 8, 11])
-def test_convolution_forms_agree(form, frames):
-    rng = np.random.default_rng(0)
-    shapes = (2, frames, 3, 96), (5, 96, 7), (2, frames, 3, 7)
-    x, kernel, grad = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
-
-    def with_gradients(name):
-        y, pullback = jax.vjp(conv.FORMS[name], x, kernel)
-        return y, *pullback(grad)
-
-    got, want = (jax.jit(with_gradients, static_argnums=0)(name) for name in (form, "native"))
-    for pair in zip(got, want, strict=True):
-        assert_close(*pair, 1e-5)

@@ -96,6 +96,8 @@ def _training(trainer: Trainer, seconds: float, profile: Path | None) -> Figures
     compiled = trainer.step.lower(stepper.state, trainer.episode(1), trainer.rates(1)).compile()
     resident = jax.device_put(trainer.episode(1), compiled.input_shardings[0][1])
     stepper = Stepper(trainer, stepper.state, itertools.repeat(resident))
+    stepper.advance(1)  # placed input is traced again
+    stepper.collect()
     figures["device_only"] = rate(lambda: stepper.advance(1), stepper.collect, seconds)
     stats = jax.local_devices()[0].memory_stats()
     return figures | {"peak_bytes": stats["peak_bytes_in_use"] if stats else peak_process_bytes()}

@@ -5,8 +5,30 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jslr.errors import require
+from jslr.ingest.extractors import DEFAULT_PRESET, PRESETS, ExtractorChoice
 
 _PREFIX = "--config."
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is no whole number above 0")
+    return int(text)
+
+
+def add_extractor(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
+    group = parser.add_argument_group("poses from video (needs the 'pose' extra)")
+    group.add_argument(
+        "--extractor", choices=PRESETS, help=f"default: the run's, or {DEFAULT_PRESET}"
+    )
+    group.add_argument("--detector-model", type=Path, metavar="ONNX", help="a local YOLOX")
+    group.add_argument("--pose-model", type=Path, metavar="ONNX", help="a local whole-body RTMPose")
+    group.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    return group
+
+
+def extractor_choice(args: argparse.Namespace) -> ExtractorChoice:
+    return ExtractorChoice(args.extractor, args.detector_model, args.pose_model, args.device)
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:

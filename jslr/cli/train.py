@@ -21,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from jslr.config import load_config
 
-    config = load_config(args.config, args.overrides)
+    # Asking for a number of steps overrules a config that counts in epochs.
+    epochs = {"epochs": 0} if "steps" in args.overrides else {}
+    config = load_config(args.config, epochs | args.overrides)
 
     from jslr import runtime
 

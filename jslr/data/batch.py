@@ -19,13 +19,14 @@ class ClipBatch(NamedTuple):
     frames: Array  # (groups, rows, frames, ...)
     ids: Array  # (groups, rows, frames): each frame's slot in its group, or PADDING
     filled: Array  # (groups, slots): whether the slot holds a clip
+    keys: Array = None  # (groups,): random keys for dropout, in training only
 
 
 class Targets(NamedTuple):
     """What an objective knows about each slot; every field is (groups, slots)."""
 
     way: Array  # the class's position in the episode
-    label: Array  # the class's number in the dataset
+    label: Array  # the class's number among the run's labels
     is_support: Array
     is_query: Array
 

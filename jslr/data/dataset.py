@@ -28,6 +28,8 @@ def shard_name(split: str) -> str:
 class Origin:
     modality: str = "pose"
     extractor: str = ""  # what made the poses, where jslr knows
+    size: int = 224  # of stored frames
+    fit: str = "stretch"  # how they were made square
     synthetic: bool = False
 
 

@@ -59,6 +59,9 @@ class EpisodeSampler:
         counts = np.sort(self._index.counts[self._eligible])[-self.size.way :]
         return int(np.minimum(counts, self.size.shot + self.size.query).sum())
 
+    def episode(self, rng: np.random.Generator, number: int) -> Draw:
+        return self.draw(rng)
+
     def draw(self, rng: np.random.Generator, episodes: int = 1) -> Draw:
         index, (way, shot, query) = self._index, dataclasses.astuple(self.size)
         classes = np.stack([rng.choice(self._eligible, way, False) for _ in range(episodes)])
@@ -75,6 +78,25 @@ class EpisodeSampler:
         in_support = (episode + index.recordings[support])[support != PADDING]
         twin = np.isin(episode + index.recordings[queries], in_support)
         return Draw(support, np.where(twin, PADDING, queries))
+
+
+class BatchSampler:
+    """For the classifier: as many clips as an episode has, all queries, in shuffled epochs."""
+
+    def __init__(self, clips: int, size: EpisodeSize, seed: int) -> None:
+        self.size, self._clips, self._seed = size, clips, seed
+        self.most_clips = min(clips, size.way * (size.shot + size.query))
+
+    def episode(self, rng: np.random.Generator, number: int) -> Draw:
+        epochs, places = np.divmod(
+            max(number - 1, 0) * self.most_clips + np.arange(self.most_clips), self._clips
+        )
+        orders = [
+            np.random.default_rng([self._seed, epoch, 1]).permutation(self._clips)
+            for epoch in range(epochs[0], epochs[-1] + 1)
+        ]
+        clips = np.stack(orders)[epochs - epochs[0], places]
+        return Draw(np.zeros((1, 1, 0), int), clips[None, None])
 
 
 def _distinct_below(rng: np.random.Generator, limits: np.ndarray, size: int) -> np.ndarray:

@@ -1,18 +1,33 @@
-"""How a run turns stored or given clips into an encoder's input."""
+"""How a run turns stored or given clips into an encoder's input, for each modality."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from jslr import console
 from jslr.data.dataset import Split
+from jslr.data.frames import FrameSource
 from jslr.data.packing import ClipSource, FrameSampling
 from jslr.data.poses import PoseBank
-from jslr.data.records import decode_pose
+from jslr.data.records import decode_frames, decode_pose
 from jslr.errors import ClipError, require
+from jslr.pose.augment import PoseAugmentation
+from jslr.pose.clip import PoseClip
 from jslr.pose.normalise import PoseSettings, normalise
+from jslr.video.augment import FrameAugmentation
+from jslr.video.clip import FrameClip
+
+
+def check_modality(split: Split, modality: str) -> None:
+    found = split.dataset.origin.modality
+    require(
+        found == modality,
+        f"The model reads {modality}, and {split.dataset.path} holds {found}. "
+        f"Prepare the dataset with --modality {modality}.",
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,31 +36,67 @@ class PoseInput:
     settings: PoseSettings
     modality = "pose"
 
+    def augmentation(self, limits: Mapping[str, float]) -> PoseAugmentation:
+        return PoseAugmentation(self.settings.joint_set, **limits)
+
+    def features(self, clip: PoseClip) -> np.ndarray:
+        return normalise(clip, self.settings)
+
+    def source(self, features: Iterable[np.ndarray]) -> ClipSource:
+        return PoseBank(features)
+
     def open(self, split: Split) -> ClipSource:
-        found = split.dataset.origin.modality
-        require(
-            found == self.modality,
-            f"The model reads {self.modality}, and {split.dataset.path} holds {found}.",
-        )
+        check_modality(split, self.modality)
         blank: list[str] = []
 
         def features(clip: int) -> np.ndarray:
             try:
-                return normalise(decode_pose(split.record(clip)), self.settings)
+                return self.features(decode_pose(split.record(clip)))
             except ClipError:  # it shows only parts that this run ignores
                 blank.append(split.ids[clip])
                 return np.zeros((1, len(self.settings.joint_set.joints), 3), np.float32)
 
         clips = console.progress(range(len(split)), f"Reading {split.name}", "clips")
-        bank = PoseBank(map(features, clips))
+        bank = self.source(map(features, clips))
         require(len(blank) < len(split), f"No {split.name} clip shows a joint that the run reads.")
         if blank:
             console.note(f"{len(blank)} clips show no joint that the run reads, as {blank[0]}.")
         return bank
 
 
-def input_for(config: ConfigDict, trained_parts: Sequence[str]) -> PoseInput:
-    """Parts absent from training stay hidden, since the encoder never learnt what they mean."""
+@dataclasses.dataclass(frozen=True)
+class FrameInput:
+    sampling: FrameSampling
+    size: int
+    modality = "frames"
+
+    def __post_init__(self) -> None:
+        require(self.sampling.fixed, "Video needs frames.fixed, so that padding leaks no length.")
+        require(self.size >= 8, "video.size must be at least 8.")
+
+    def augmentation(self, limits: Mapping[str, float]) -> FrameAugmentation:
+        return FrameAugmentation(**limits)
+
+    def features(self, clip: FrameClip) -> Sequence[bytes]:
+        return clip.jpegs
+
+    def source(self, features: Iterable[Sequence[bytes]]) -> ClipSource:
+        clips = list(features)
+        return FrameSource(clips.__getitem__, np.array([len(clip) for clip in clips]), self.size)
+
+    def open(self, split: Split) -> ClipSource:
+        check_modality(split, self.modality)
+        return FrameSource(
+            lambda clip: decode_frames(split.record(clip)).jpegs, split.lengths, self.size
+        )
+
+
+def input_for(config: ConfigDict, trained_parts: Sequence[str]) -> Any:
+    """A `FrameInput` for a config with a `video` section, else a `PoseInput`."""
+    sampling = FrameSampling(**config.frames)
+    if "video" in config:
+        return FrameInput(sampling, config.video.size)
+    # Parts absent from training stay hidden, since the encoder never learnt what they mean.
     settings = PoseSettings(**config.pose)
     parts = tuple(part for part in settings.parts if part in trained_parts) or settings.parts
-    return PoseInput(FrameSampling(**config.frames), dataclasses.replace(settings, parts=parts))
+    return PoseInput(sampling, dataclasses.replace(settings, parts=parts))

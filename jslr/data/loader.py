@@ -8,7 +8,7 @@ import grain
 import numpy as np
 
 from jslr.data.batch import GAP, PADDING, Episode, Targets
-from jslr.data.episodes import EpisodeSampler
+from jslr.data.episodes import BatchSampler, EpisodeSampler
 from jslr.data.packing import ClipSource, FrameSampling, GroupShape, Windows, packed_frames
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ class EpisodeLoader:
         self,
         source: ClipSource,
         labels: np.ndarray,
-        sampler: EpisodeSampler,
+        sampler: BatchSampler | EpisodeSampler,
         sampling: FrameSampling,
         group_size: int,
         seed: int,
@@ -37,7 +37,7 @@ class EpisodeLoader:
     def episode(self, number: int, groups: np.ndarray | None = None) -> Episode:
         """The given groups of one episode, all by default. PADDING asks for an empty group."""
         rng = np.random.default_rng([self._seed, number])
-        windows, targets, slots = self._deal(rng)
+        windows, targets, slots = self._deal(rng, number)
         noise = rng.integers(2**32, size=(self.groups, 2), dtype=np.uint32)
         if groups is not None:
             slots = np.where(groups[:, None] == PADDING, PADDING, slots[groups])
@@ -48,9 +48,9 @@ class EpisodeLoader:
         dealt = Targets(*(field[slots] * (slots != PADDING) for field in targets))
         return Episode(self.shape.pack(self.source, windows), dealt, noise)
 
-    def _deal(self, rng: np.random.Generator) -> tuple[Windows, Targets, np.ndarray]:
+    def _deal(self, rng: np.random.Generator, number: int) -> tuple[Windows, Targets, np.ndarray]:
         """An episode's clips, and which of them each (group, slot) holds."""
-        draw = self._sampler.draw(rng)
+        draw = self._sampler.episode(rng, number)
         table = np.concatenate(draw, axis=-1)[0]
         way, column = rng.permutation(np.argwhere(table != PADDING)).T
         clips, is_support = table[way, column], column < draw.support.shape[-1]
@@ -67,8 +67,8 @@ class EpisodeLoader:
         return windows, targets, rounds.T
 
     def _row_frames(self) -> int:
-        rng = np.random.default_rng(0)  # every seed then compiles to the same step
-        deals = (self._deal(rng) for _ in range(_PROBES))
+        rng = np.random.default_rng(0)  # so that other seeds reuse the compiled step
+        deals = (self._deal(rng, number) for number in range(_PROBES))
         longest = [packed_frames(windows.take(slots).count).max() for windows, _, slots in deals]
         frames = max(np.quantile(longest, _FITTING_SHARE), self._slots * (1 + GAP))
         return int(-(-frames // 8) * 8)

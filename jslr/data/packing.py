@@ -26,6 +26,7 @@ class Windows(NamedTuple):
     start: np.ndarray
     span: np.ndarray
     phase: np.ndarray  # where in its share of the span each frame is taken, 0 to 1
+    warp: np.ndarray  # how far the middle frame moves, as a share of the span
     count: np.ndarray  # type: ignore[assignment]
 
     def take(self, slots: np.ndarray) -> "Windows":
@@ -43,10 +44,12 @@ class FrameSampling:
     fixed: bool = False  # every clip gets exactly `count` frames
     speeds: tuple[float, ...] = (1.0,)  # training plays each clip at one of these
     crop: float = 0.0  # training drops up to this share of a clip at each end
+    warp: float = 0.0  # and moves its middle by up to this share
 
     def __post_init__(self) -> None:
         require(self.count >= 1, "frames.count must be at least 1.")
         require(self.speeds and min(self.speeds) > 0, "frames.speeds must all be above 0.")
+        require(0 <= self.warp <= 0.25, "frames.warp must be from 0 to 0.25.")
         require(0 <= self.crop < 0.5, "frames.crop must be from 0 to under 0.5.")
 
     def windows(
@@ -55,13 +58,14 @@ class FrameSampling:
         """With `rng` the windows are augmented; without, a clip always gets the same frames."""
         size, length = len(clips), lengths[clips]
         if rng is None:
-            head, tail, phase, speed = (np.full(size, value) for value in (0, 0, 0.5, 1))
+            head, tail, phase, speed, warp = (np.full(size, value) for value in (0, 0, 0.5, 1, 0))
         else:
             head, tail = rng.uniform(0, self.crop, (2, size))
             phase, speed = rng.random(size), rng.choice(self.speeds, size)
+            warp = rng.uniform(-self.warp, self.warp, size)
         span = length * (1 - head - tail)
         count = np.clip(np.rint(span / speed), self.count if self.fixed else 1, self.count)
-        return Windows(clips, length * head, span, phase, count.astype(int))
+        return Windows(clips, length * head, span, phase, warp, count.astype(int))
 
 
 def packed_frames(counts: np.ndarray) -> np.ndarray:
@@ -89,8 +93,9 @@ class GroupShape:
             return np.repeat(values, counts.ravel())
 
         within = np.arange(counts.sum()) - per_frame(counts.cumsum() - counts.ravel())
-        stride = per_frame(windows.span / np.maximum(counts, 1))
-        times = per_frame(windows.start) + (within + per_frame(windows.phase)) * stride
+        share = (within + per_frame(windows.phase)) / per_frame(counts)
+        share += 4 * per_frame(windows.warp) * share * (1 - share)
+        times = per_frame(windows.start) + share * per_frame(windows.span)
         clip = per_frame(windows.clip)
         frame = np.minimum(times.astype(int), source.lengths[clip] - 1)
 

@@ -9,8 +9,11 @@ import numpy as np
 from jslr.pose.clip import PoseClip
 from jslr.pose.normalise import seen_parts
 from jslr.pose.skeleton import WHOLEBODY_JOINTS
+from jslr.video.clip import FrameClip
 
-_CAMERA = ("width", "height", "fps")
+CAMERA = ("width", "height", "fps")
+Clip = PoseClip | FrameClip
+Record = Any  # the feature map of a parsed `Example` message
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,9 +39,11 @@ def digest(*chunks: bytes) -> str:
     return hashlib.sha256(b"".join(chunks)).hexdigest()[:16]
 
 
-def pose_content(clip: PoseClip) -> Content:
+def content_of(clip: Clip) -> Content:
+    camera = {name: float(getattr(clip, name)) for name in CAMERA}
+    if isinstance(clip, FrameClip):
+        return Content({"frames": list(clip.jpegs), **camera}, len(clip.jpegs), digest(*clip.jpegs))
     keypoints, scores = clip.keypoints.astype("<f4"), clip.scores.astype("<f4")
-    camera = {name: float(getattr(clip, name)) for name in _CAMERA}
     return Content(
         {"keypoints": keypoints, "scores": scores, **camera},
         len(keypoints),
@@ -47,30 +52,38 @@ def pose_content(clip: PoseClip) -> Content:
     )
 
 
-def decode_pose(fields: Any) -> PoseClip:
-    """`fields` is the feature map of a parsed `Example` message."""
+def _camera(record: Record) -> list[float]:
+    return [record[name].float_list.value[0] for name in CAMERA]
 
+
+def decode_pose(record: Record) -> PoseClip:
     def floats(name: str) -> np.ndarray:
-        return np.frombuffer(fields[name].bytes_list.value[0], "<f4")
+        return np.frombuffer(record[name].bytes_list.value[0], "<f4")
 
     return PoseClip(
         floats("keypoints").reshape(-1, WHOLEBODY_JOINTS, 2),
         floats("scores").reshape(-1, WHOLEBODY_JOINTS),
-        *(fields[name].float_list.value[0] for name in _CAMERA),
+        *_camera(record),
     )
 
 
-def tfds_features() -> Any:
+def decode_frames(record: Record) -> FrameClip:
+    return FrameClip(record["frames"].bytes_list.value, *_camera(record))
+
+
+def tfds_features(modality: str) -> Any:
     from tensorflow_datasets.core import features  # only writers pay for this import
 
     def per_frame(*shape: int) -> Any:
         return features.Tensor(shape=(None, *shape), dtype=np.float32, encoding="bytes")
 
-    return features.FeaturesDict(
-        {
-            **{name: features.Text() for name in ("id", "label", "signer", "source")},
-            **dict.fromkeys(_CAMERA, np.float32),
+    # TFDS's own Image and Video features import TensorFlow.
+    stored = {
+        "pose": {
             "keypoints": per_frame(WHOLEBODY_JOINTS, 2),
             "scores": per_frame(WHOLEBODY_JOINTS),
-        }
-    )
+        },
+        "frames": {"frames": features.Sequence(features.Tensor(shape=(), dtype=np.str_))},
+    }
+    texts = {name: features.Text() for name in ("id", "label", "signer", "source")}
+    return features.FeaturesDict(texts | dict.fromkeys(CAMERA, np.float32) | stored[modality])

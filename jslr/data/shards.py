@@ -67,13 +67,14 @@ def write_dataset(
     from tensorflow_datasets import core, folder_dataset
 
     rows: list[dict[str, Any]] = []
-    features = tfds_features()
+    features = tfds_features(origin.modality)
+    compression = "zstd:1" if origin.modality == "pose" else "uncompressed"
     with contextlib.ExitStack() as stack:
         writers: dict[str, ArrayRecordWriter] = {}
         for info, content in clips:
             if info.split not in writers:
                 shard = str(folder / shard_name(info.split))
-                writers[info.split] = ArrayRecordWriter(shard, "group_size:1,zstd:1")
+                writers[info.split] = ArrayRecordWriter(shard, f"group_size:1,{compression}")
                 stack.callback(writers[info.split].close)
             described = dataclasses.asdict(info)
             example = {key: value for key, value in described.items() if key != "split"}

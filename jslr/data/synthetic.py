@@ -1,14 +1,14 @@
 """Generated signs for the demo: articulated figures that need no download."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from jslr.data import shards
 from jslr.data.dataset import Origin
-from jslr.data.records import ClipInfo, Content, pose_content
+from jslr.data.records import Clip, ClipInfo, content_of
 from jslr.pose import skeleton
 from jslr.pose.clip import PoseClip
 
@@ -135,7 +135,9 @@ def demo_clips(
                 yield info, perform(sign, signer, rng)
 
 
-def write_synthetic(out: Path, clips: Iterator[tuple[ClipInfo, PoseClip]]) -> None:
-    contents: Iterator[tuple[ClipInfo, Content]] = ((i, pose_content(clip)) for i, clip in clips)
+def write_synthetic(
+    out: Path, clips: Iterable[tuple[ClipInfo, Clip]], modality: str = "pose"
+) -> None:
+    contents = ((info, content_of(clip)) for info, clip in clips)
     with shards.staging(out) as folder:
-        shards.write_dataset(folder, contents, Origin(synthetic=True))
+        shards.write_dataset(folder, contents, Origin(modality, synthetic=True))

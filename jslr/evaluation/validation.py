@@ -39,7 +39,9 @@ class Validation:
 
     def __call__(self, weights: dict[str, Any], progress: Progress) -> dict[str, float]:
         config = self._run.config
-        if self._split is None or (config.steps < config.eval_every and self._too_slow(progress)):
+        if self._split is None or (
+            self._trainer.steps < config.eval_every and self._too_slow(progress)
+        ):
             return {}
         model = Model(self._encoding, weights, progress.step)
         queries = model.embed_split(self._split)

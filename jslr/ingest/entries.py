@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from jslr.data.records import ClipInfo
+from jslr.errors import ClipError
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -13,8 +14,27 @@ SPLIT_NAMES = {
 
 
 @dataclasses.dataclass(frozen=True)
+class Span:
+    """Part of a video, in seconds from its first frame."""
+
+    start: float = 0.0
+    end: float = float("inf")
+
+
+@dataclasses.dataclass(frozen=True)
 class Entry:
     path: Path
     info: ClipInfo
-    # Width, height and fps as the source states them. They override the file's own.
+    # Width, height and fps as the source states them. They override a pose file's own.
     camera: dict[str, float] = dataclasses.field(default_factory=dict)
+    span: Span = dataclasses.field(default_factory=Span)
+
+
+def check_file(path: Path) -> None:
+    try:
+        if not path.is_file():
+            raise ClipError("it is a folder, not a file" if path.is_dir() else "the file is absent")
+        if not path.stat().st_size:
+            raise ClipError("the file is empty")
+    except OSError as error:
+        raise ClipError(f"it cannot be opened: {error.strerror}") from error

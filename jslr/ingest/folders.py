@@ -7,8 +7,9 @@ from jslr.data.labels import clean_label
 from jslr.data.records import ClipInfo
 from jslr.ingest.entries import SPLIT_NAMES, Entry
 from jslr.ingest.pose_files import POSE_SUFFIXES
+from jslr.ingest.video import VIDEO_SUFFIXES
 
-CLIP_SUFFIXES = POSE_SUFFIXES
+CLIP_SUFFIXES = POSE_SUFFIXES + VIDEO_SUFFIXES
 
 
 def _is_junk(path: Path) -> bool:

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jslr.data.labels import clean_label
-from jslr.data.records import ClipInfo
+from jslr.data.records import CAMERA, ClipInfo
 from jslr.errors import UserError, require
 from jslr.ingest.entries import SPLIT_NAMES, Entry
 
-_CAMERA = ("width", "height", "fps")
-_COLUMNS = ("path", "label", "split", "signer", "source", *_CAMERA)
+_COLUMNS = ("path", "label", "split", "signer", "source", *CAMERA)
 _HEADER_WITHIN = 20  # lines, to allow for titles
 MAX_BYTES = 500_000_000
 
@@ -79,7 +78,7 @@ def _entry(row: dict[str, str], folder: Path, where: str, has_splits: bool) -> E
     label, signer, source = (
         clean_label(row.get(name, "")) for name in ("label", "signer", "source")
     )
-    camera = {name: _number(row[name], name, where) for name in _CAMERA if row.get(name)}
+    camera = {name: _number(row[name], name, where) for name in CAMERA if row.get(name)}
     info = ClipInfo(relative, label, SPLIT_NAMES[split], signer, source)
     return Entry(_on_disk(folder, relative), info, camera)
 

@@ -8,26 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from jslr.data.records import CAMERA
 from jslr.errors import ClipError
 from jslr.pose.clip import PoseClip
 
 POSE_SUFFIXES = (".npz",)
 MAX_BYTES = 500_000_000
-_CAMERA = ("width", "height", "fps")
-
-
-def check_file(path: Path) -> None:
-    if not path.is_file():
-        raise ClipError("it is a folder, not a file" if path.is_dir() else "the file is absent")
-    if not path.stat().st_size:
-        raise ClipError("the file is empty")
 
 
 def read_pose(path: Path, camera: Mapping[str, float] | None = None) -> PoseClip:
     """`camera` holds a width, height or fps that replaces the file's."""
-    check_file(path)
-    if path.suffix.lower() not in POSE_SUFFIXES:
-        raise ClipError(f"it is no pose file ({', '.join(POSE_SUFFIXES)})")
     try:
         return pose_from_arrays(**(_read_npz(path) | dict(camera or {})))
     except ClipError:
@@ -39,7 +29,7 @@ def read_pose(path: Path, camera: Mapping[str, float] | None = None) -> PoseClip
 def _read_npz(path: Path) -> dict[str, Any]:
     with zipfile.ZipFile(path) as archive:
         sizes = {member.filename: member.file_size for member in archive.infolist()}
-    wanted = [name for name in ("keypoints", "scores", *_CAMERA) if f"{name}.npy" in sizes]
+    wanted = [name for name in ("keypoints", "scores", *CAMERA) if f"{name}.npy" in sizes]
     if "keypoints" not in wanted:
         raise ClipError(f"it has no 'keypoints' array, only {', '.join(sizes) or 'nothing'}")
     if sum(sizes[f"{name}.npy"] for name in wanted) > MAX_BYTES:

@@ -7,36 +7,61 @@ from typing import Any
 
 from jslr import console
 from jslr.data import shards
-from jslr.data.dataset import SPLITS, Origin
+from jslr.data.dataset import SPLITS
 from jslr.data.labels import label_key
-from jslr.data.records import ClipInfo, Content, pose_content
+from jslr.data.records import ClipInfo, Content, content_of
 from jslr.errors import ClipError, UserError
 from jslr.ingest.entries import Entry
-from jslr.ingest.pose_files import read_pose
+from jslr.ingest.extraction_cache import ExtractionCache
+from jslr.ingest.readers import ClipReader, attempts
 from jslr.spreadsheet import write_csv
 
 
-def prepare(entries: Sequence[Entry], out: Path, overwrite: bool = False) -> str:
+def extract_share(
+    entries: Sequence[Entry], reader: ClipReader, out: Path, workers: int | None = None
+) -> str:
+    results = attempts(ExtractionCache(reader, out), entries, workers)
+    bar = console.progress(results, "Extracting", "clips", total=len(entries))
+    done = sum(not isinstance(result, ClipError) for _, result in bar)
+    return f"{done} of {len(entries)} clips extracted. Run without --part once all parts are done."
+
+
+def prepare(
+    entries: Sequence[Entry],
+    reader: ClipReader,
+    out: Path,
+    overwrite: bool = False,
+    workers: int | None = None,
+) -> str:
     """Returns a summary for the user."""
     skipped: list[tuple[str, str, str]] = []
+    cache = ExtractionCache(reader, out)
+
+    def read(entry: Entry) -> Content:
+        content = content_of(cache(entry))
+        if reader.origin.modality == "pose" and not content.parts:
+            raise ClipError("nobody is seen in it")
+        return content
 
     def usable() -> Iterator[tuple[ClipInfo, Content]]:
-        for entry in console.progress(entries, "Preparing", "clips"):
-            try:
-                yield entry.info, _read(entry)
-            except ClipError as error:
-                skipped.append((entry.info.id, entry.info.label, str(error)))
+        results = attempts(read, entries, workers)
+        for entry, result in console.progress(results, "Preparing", "clips", total=len(entries)):
+            if isinstance(result, ClipError):
+                skipped.append((entry.info.id, entry.info.label, str(result)))
+            else:
+                yield entry.info, result
         if len(skipped) == len(entries):
-            path, _, reason = skipped[0]
-            raise UserError(f"None of the {len(entries)} clips is usable. {path}: {reason}.")
+            reasons = "".join(f"\n  {path}: {reason}" for path, _, reason in skipped[:5])
+            raise UserError(f"None of the {len(entries)} clips is usable.{reasons}")
 
     with shards.staging(out, overwrite) as folder:
-        rows = shards.write_dataset(folder, usable(), Origin())
+        rows = shards.write_dataset(folder, usable(), reader.origin)
         twins = _twins(rows)
         if skipped:
             write_csv(folder / "skipped.csv", ("path", "label", "reason"), skipped)
         if twins:
             write_csv(folder / "twins.csv", ("recording", "path", "label", "split"), twins)
+    cache.discard()
 
     sizes = collections.Counter(row["split"] for row in rows)
     classes = len({label_key(row["label"]) for row in rows})
@@ -49,13 +74,6 @@ def prepare(entries: Sequence[Entry], out: Path, overwrite: bool = False) -> str
             f"{len(twins)} clips are twins (one recording, several names); see {out / 'twins.csv'}."
         )
     return "\n".join(lines)
-
-
-def _read(entry: Entry) -> Content:
-    content = pose_content(read_pose(entry.path, entry.camera))
-    if not content.parts:
-        raise ClipError("nobody is seen in it")
-    return content
 
 
 def _twins(rows: Sequence[dict[str, Any]]) -> list[tuple[str, ...]]:

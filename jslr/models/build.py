@@ -9,11 +9,22 @@ from ml_collections import ConfigDict
 
 from jslr.errors import choose, require
 from jslr.models import conv
+from jslr.models.fast import FastEncoder
 from jslr.models.layers import Compute
 from jslr.models.stgcn import STGCN
+from jslr.models.video.inception import I3D, S3D
+from jslr.models.video.resnet import R2Plus1D, R3Plus2Plus1D
+from jslr.models.video.slowfast import SlowFast
 from jslr.pose.normalise import PoseSettings
 
-POSE_ENCODERS: dict[str, type[nn.Module]] = {"stgcn": STGCN}
+POSE_ENCODERS: dict[str, type[nn.Module]] = {"stgcn": STGCN, "fast": FastEncoder}
+VIDEO_ENCODERS: dict[str, type[nn.Module]] = {
+    "slowfast": SlowFast,
+    "s3d": S3D,
+    "i3d": I3D,
+    "r2plus1d": R2Plus1D,
+    "r3plus2plus1d": R3Plus2Plus1D,
+}
 DTYPES = {"float32": jnp.float32, "bfloat16": jnp.bfloat16}
 
 
@@ -30,9 +41,10 @@ def compute_for(settings: ConfigDict, platform: str | None = None) -> Compute:
 
 
 def build_encoder(config: ConfigDict, platform: str | None = None) -> nn.Module:
-    fields = config.model.to_dict()
-    encoder = choose(POSE_ENCODERS, fields.pop("name"), "model.name")
+    fields, video = config.model.to_dict(), "video" in config
+    encoder = choose(VIDEO_ENCODERS if video else POSE_ENCODERS, fields.pop("name"), "model.name")
     unknown = fields.keys() - {field.name for field in dataclasses.fields(encoder)}
     require(not unknown, f"The {config.model.name} model has no field {', '.join(unknown)}.")
-    fields["layout"] = PoseSettings(**config.pose).joint_set
+    if not video:
+        fields["layout"] = PoseSettings(**config.pose).joint_set
     return encoder(compute=compute_for(config.compute, platform), **fields)

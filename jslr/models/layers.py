@@ -10,7 +10,8 @@ from flax import linen as nn
 from jax.ad_checkpoint import checkpoint_name
 
 from jslr.data.batch import ClipBatch
-from jslr.models.products import channel_product
+from jslr.models import conv
+from jslr.models.products import channel_product, group_affine
 
 truncated_normal = nn.initializers.lecun_normal()
 NORM_EPSILON = 1e-5
@@ -45,6 +46,24 @@ def dense(width: int, compute: Compute, name: str, use_bias: bool = True) -> nn.
     )
 
 
+class TemporalConv(nn.Module):
+    """A convolution along the frames of each row, without a bias."""
+
+    width: int
+    taps: int
+    compute: Compute
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", truncated_normal, (self.taps, x.shape[-1], self.width))
+        groups, rows, frames = mask.shape
+        lanes = x.reshape(groups * rows, frames, -1, x.shape[-1])
+        # Zeroed gaps make packed clips convolve as if each were alone.
+        lanes = jnp.where(mask.reshape(-1, frames, 1, 1), lanes, 0)
+        y = conv.FORMS[self.compute.conv_form](lanes, kernel[:, None].astype(x.dtype), (1, 1))
+        return y.reshape(*x.shape[:-1], self.width)
+
+
 class GroupBatchNorm(nn.Module):
     """Batch norm over the real frames of each group.
 
@@ -53,11 +72,12 @@ class GroupBatchNorm(nn.Module):
     """
 
     train: bool
+    initial_scale: float = 1.0
 
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
         channels = x.shape[-1]
-        scale = self.param("scale", nn.initializers.ones, (channels,))
+        scale = self.param("scale", nn.initializers.constant(self.initial_scale), (channels,))
         bias = self.param("bias", nn.initializers.zeros, (channels,))
         mean = self.variable("batch_stats", "mean", jnp.zeros, channels).value
         variance = self.variable("batch_stats", "variance", jnp.ones, channels).value
@@ -72,8 +92,8 @@ class GroupBatchNorm(nn.Module):
             self.put_variable("moments", "mean", mean.sum(0))
             self.put_variable("moments", "variance", variance.sum(0))
         gain = scale * jax.lax.rsqrt(variance + NORM_EPSILON)
-        offset = bias - mean * gain
-        normalised = values * gain[..., None, None, :] + offset[..., None, None, :]
+        per_group = (jnp.broadcast_to(v, (len(x), channels)) for v in (gain, bias - mean * gain))
+        normalised = group_affine(values, *per_group)
         return normalised.reshape(x.shape).astype(x.dtype)
 
 

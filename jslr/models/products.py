@@ -1,12 +1,17 @@
-"""Matrix products whose gradients are spelt so that XLA moves no activations about on a CPU.
+"""Products with hand-written gradients. On a CPU, XLA runs the derived ones 2 to 5 times slower."""
 
-The derived gradients of both are two to five times slower there.
-"""
+import functools
+import operator
+from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
 
 Pair = tuple[jax.Array, jax.Array]
+
+
+def total(terms: Iterable[jax.Array]) -> jax.Array:
+    return functools.reduce(operator.add, terms)
 
 
 @jax.custom_vjp
@@ -36,5 +41,17 @@ def _joint_backward(saved: Pair, grad: jax.Array) -> Pair:
     return per_frame.sum(0), joint_product(mixer.T, grad)
 
 
+@jax.custom_vjp
+def group_affine(x: jax.Array, gain: jax.Array, offset: jax.Array) -> jax.Array:
+    """(groups, a, b, channels), scaled and shifted by (groups, channels)."""
+    return x * gain[:, None, None] + offset[:, None, None]
+
+
+def _affine_backward(saved: tuple[jax.Array, ...], grad: jax.Array) -> tuple[jax.Array, ...]:
+    x, gain, _ = saved
+    return grad * gain[:, None, None], (grad * x).sum((1, 2)), grad.sum((1, 2))
+
+
+group_affine.defvjp(lambda *inputs: (group_affine(*inputs), inputs), _affine_backward)
 channel_product.defvjp(lambda *inputs: (channel_product(*inputs), inputs), _channel_backward)
 joint_product.defvjp(lambda *inputs: (joint_product(*inputs), inputs), _joint_backward)

@@ -9,8 +9,14 @@ from flax import linen as nn
 
 from jslr.data.batch import GAP, PADDING, ClipBatch
 from jslr.errors import require
-from jslr.models.conv import TemporalConv
-from jslr.models.layers import AttentionPool, Compute, GroupBatchNorm, dense, truncated_normal
+from jslr.models.layers import (
+    AttentionPool,
+    Compute,
+    GroupBatchNorm,
+    TemporalConv,
+    dense,
+    truncated_normal,
+)
 from jslr.models.products import channel_product, joint_product
 from jslr.pose.skeleton import JointSet, Part
 

@@ -1,4 +1,4 @@
-"""Spatial augmentation of normalised poses, on the device."""
+"""Augmentation of normalised poses, on the device."""
 
 import dataclasses
 
@@ -16,7 +16,7 @@ def mirrored(frames: jax.Array, layout: JointSet) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True)
 class PoseAugmentation:
-    """One random affine map per clip. Each field is the largest change, 0 for none."""
+    """Random changes, each the same through a clip. A field is the largest change, 0 for none."""
 
     layout: JointSet
     rotate: float = 0.0  # radians
@@ -24,21 +24,44 @@ class PoseAugmentation:
     shear: float = 0.0
     shift: float = 0.0  # in the body's units, where the box spans 2
     mirror: float = 0.0  # the chance of swapping left and right
+    parts: float = 0.0  # a further map for each part alone, as a share of the limits above
+    jitter: float = 0.0  # of each joint, in its part's units
+    hide: float = 0.0  # the chance that a part is unseen in a frame
 
     def __call__(self, key: jax.Array, frames: jax.Array, ids: jax.Array, slots: int) -> jax.Array:
         """`frames` is one group, (rows, frames, joints, 3); `ids` gives each frame's clip."""
-        key, mirror_key = jax.random.split(key)
+        mirror_key, map_key, move_key, hide_key = jax.random.split(key, 4)
+        sizes = [len(part.joints) for part in self.layout.parts]
+        part_of = np.repeat(np.arange(len(sizes)), sizes)
+        owners = ids[:, :1] if len(ids) == slots else ids  # a row of one clip needs one draw
+
+        def uniform(key: jax.Array, *shape: int) -> jax.Array:
+            return jax.random.uniform(key, shape, minval=-1, maxval=1)
+
         if self.mirror:
-            flip = jax.random.bernoulli(mirror_key, self.mirror, (slots,))[ids]
-            frames = jnp.where(flip[..., None, None], mirrored(frames, self.layout), frames)
-        limits = np.array([self.rotate, self.shear, *[self.stretch] * 2, *[self.shift] * 2])
-        if not limits.any():
-            return frames
-        draws = jax.random.uniform(key, (slots, len(limits)), minval=-1, maxval=1) * limits
-        angle, shear, log_x, log_y, shift_x, shift_y = jnp.unstack(draws[ids][..., None], axis=-2)
+            flip = jax.random.bernoulli(mirror_key, self.mirror, (slots, 1, 1))[owners]
+            frames = jnp.where(flip, mirrored(frames, self.layout), frames)
         x, y, confidence = jnp.unstack(frames, axis=-1)
-        x, y = (x + shear * y) * jnp.exp(log_x), y * jnp.exp(log_y)
-        x, y = jnp.cos(angle) * x - jnp.sin(angle) * y, jnp.sin(angle) * x + jnp.cos(angle) * y
-        # Hands and face are relative to their roots, so only the body moves.
-        placed = (np.arange(x.shape[-1]) < len(self.layout.body.joints)) & (confidence > 0)
-        return jnp.stack([x + shift_x * placed, y + shift_y * placed, confidence], axis=-1)
+        if self.rotate or self.stretch or self.shear:
+            draws = uniform(map_key, 4, slots, 1 + len(sizes))
+            maps = self._maps(draws[..., :1] + self.parts * draws[..., 1:])
+            xx, xy, yx, yy = maps[..., part_of][:, owners]
+            x, y = xx * x + xy * y, yx * x + yy * y
+        if self.shift or self.jitter:
+            draws = uniform(move_key, 2, slots, 1 + len(part_of))
+            # Hands and face are relative to their roots, so only the body shifts.
+            moves = self.shift * draws[..., :1] * (part_of == 0) + self.jitter * draws[..., 1:]
+            x, y = x + moves[0, owners], y + moves[1, owners]
+        seen = confidence > 0
+        if self.hide:
+            seen &= ~jax.random.bernoulli(hide_key, self.hide, (*ids.shape, len(sizes)))[
+                ..., part_of
+            ]
+        return jnp.stack([x, y, confidence], axis=-1) * seen[..., None]
+
+    def _maps(self, draws: jax.Array) -> jax.Array:
+        """The four entries of shear, then stretch, then rotation."""
+        angle, shear = self.rotate * draws[0], self.shear * draws[1]
+        (wide, tall), cos, sin = jnp.exp(self.stretch * draws[2:]), jnp.cos(angle), jnp.sin(angle)
+        xx, yx = cos * wide, sin * wide
+        return jnp.stack([xx, xx * shear - sin * tall, yx, yx * shear + cos * tall])

@@ -11,6 +11,7 @@ from jslr.pose.skeleton import JOINT_SETS, JointSet, Part
 
 # The usual ratio of the body's box to the median hand, so that both give a similar scale.
 BOX_PER_HAND = 4.6
+_ESTIMATED_BOX_LIMIT = 4
 _FRACTION_LIMIT = 3.0  # frame fractions overshoot 1 a little; pixels are far larger
 _SHOULDERS = [skeleton.LEFT_SHOULDER, skeleton.RIGHT_SHOULDER]
 PARTS = ("body", "hands", "face")
@@ -34,9 +35,9 @@ class PoseSettings:
 
 
 def normalise(clip: PoseClip, settings: PoseSettings) -> np.ndarray:
-    """(frames, joints, 3): x and y in [-1, 1] and the confidence; all zero where unseen."""
+    """(frames, joints, 3): x, y and the confidence, in units of the body's box; 0 where unseen."""
     layout = settings.joint_set
-    points, confidence, frame_size = _confident_points(clip, settings)
+    points, confidence, frame_size = confident_points(clip, settings)
     if not confidence.any():
         raise ClipError(f"nobody is seen in it (no confident {' or '.join(settings.parts)} joint)")
     if settings.trim_idle:
@@ -49,13 +50,15 @@ def normalise(clip: PoseClip, settings: PoseSettings) -> np.ndarray:
     for part in layout.parts[1:]:
         points[:, :, layout.span(part)] -= _root(points, seen, layout, part)[..., None]
     points[:, :, body] = 2 * (points[:, :, body] - centre[:, None, None])
-    return np.stack([*np.clip(points / scale, -1, 1) * seen, confidence], axis=-1)
+    # A box that is only estimated may not hold the hands' whole path.
+    limit = 1 if _has_torso(seen, layout) else _ESTIMATED_BOX_LIMIT
+    return np.stack([*np.clip(points / scale, -limit, limit) * seen, confidence], axis=-1)
 
 
 def seen_parts(clip: PoseClip) -> set[str]:
     """The parts that a clip shows. Wrists without shoulders are no body."""
     layout = PoseSettings().joint_set
-    seen = _confident_points(clip, PoseSettings())[1] > 0
+    seen = confident_points(clip, PoseSettings())[1] > 0
     shown = {
         "body": _has_torso(seen, layout),
         "hands": seen[:, layout.hands].any(),
@@ -64,7 +67,7 @@ def seen_parts(clip: PoseClip) -> set[str]:
     return {part for part in PARTS if shown[part]}
 
 
-def _confident_points(
+def confident_points(
     clip: PoseClip, settings: PoseSettings
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Points (2, frames, joints) in square units, gated confidences, and the frame's size."""
@@ -102,15 +105,13 @@ def _confident_points(
     return points, scores, frame_size
 
 
-def _active_frames(points: np.ndarray, confidence: np.ndarray, layout: JointSet) -> slice:
-    """From the first frame with a hand in view to the last, less any frozen frames at the ends."""
-    hands = layout.hands
-    in_view = np.flatnonzero(confidence[:, hands].any(1))
+def _active_frames(points: np.ndarray, confidence: np.ndarray, layout: JointSet) -> np.ndarray:
+    """The frames with a hand in view, less any at the ends in which the hands are frozen."""
+    in_view = np.flatnonzero(confidence[:, layout.hands].any(1))
     if not len(in_view):
-        return slice(None)
-    first, last = in_view[0], in_view[-1]
-    moves = np.flatnonzero(np.diff(points[:, first : last + 1, hands], axis=1).any((0, 2)))
-    return slice(first + moves[0], first + moves[-1] + 2) if len(moves) else slice(first, last + 1)
+        return np.arange(len(confidence))
+    moves = np.flatnonzero(np.diff(points[:, in_view, layout.hands], axis=1).any((0, 2)))
+    return in_view[moves[0] : moves[-1] + 2] if len(moves) else in_view
 
 
 def _has_torso(seen: np.ndarray, layout: JointSet) -> bool:

@@ -7,17 +7,21 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jslr.data.batch import Targets
+from jslr.data.batch import Array, Targets
+from jslr.errors import require
+from jslr.models.layers import truncated_normal
 from jslr.models.similarity import Similarity
+
+Head = dict[str, Any]
 
 
 class Objective(Protocol):
-    def init(self, key: jax.Array, width: int) -> dict[str, Any]:
+    def init(self, key: jax.Array, width: int) -> Head:
         """The objective's own parameters."""
         ...
 
     def __call__(
-        self, head: dict[str, Any], embeddings: jax.Array, targets: Targets
+        self, head: Head, embeddings: jax.Array, targets: Targets
     ) -> tuple[jax.Array, jax.Array]:
         """Loss and accuracy, from (clips, width) embeddings and targets of shape (clips,)."""
         ...
@@ -25,25 +29,68 @@ class Objective(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class PrototypeLoss:
+    """With `proxies`, every clip is also ranked against a learnt vector for each class."""
+
     way: int
     similarity: Similarity
+    classes: int = 0
+    smoothing: float = 0.0
+    proxies: float = 0.0  # that loss's weight
 
-    def init(self, key: jax.Array, width: int) -> dict[str, Any]:
-        return {}
+    def __post_init__(self) -> None:
+        require(0 <= self.smoothing < 1, "objective.smoothing must be from 0 to under 1.")
+
+    def init(self, key: jax.Array, width: int) -> Head:
+        return (
+            {"proxies": 0.02 * jax.random.normal(key, (self.classes, width))}
+            if self.proxies
+            else {}
+        )
 
     def __call__(
-        self, head: dict[str, Any], embeddings: jax.Array, targets: Targets
+        self, head: Head, embeddings: jax.Array, targets: Targets
     ) -> tuple[jax.Array, jax.Array]:
         members = (targets.way == jnp.arange(self.way)[:, None]) & targets.is_support
         shares = members / members.sum(1, keepdims=True)
         prototypes = shares @ self.similarity.project(embeddings)
         logits = self.similarity.logits(embeddings, prototypes)
-        return _cross_entropy(logits, targets.way, targets.is_query)
+        loss, accuracy = _cross_entropy(logits, targets.way, targets.is_query, self.smoothing)
+        if self.proxies:
+            logits = self.similarity.logits(embeddings, head["proxies"])
+            filled = targets.is_support | targets.is_query
+            loss += self.proxies * _cross_entropy(logits, targets.label, filled, self.smoothing)[0]
+        return loss, accuracy
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassifierLoss:
+    """The baseline: a linear layer with an output for each training class."""
+
+    classes: int
+    smoothing: float = 0.0
+
+    def init(self, key: jax.Array, width: int) -> Head:
+        return {
+            "kernel": truncated_normal(key, (width, self.classes)),
+            "bias": jnp.zeros(self.classes),
+        }
+
+    def __call__(
+        self, head: Head, embeddings: jax.Array, targets: Targets
+    ) -> tuple[jax.Array, jax.Array]:
+        logits = classifier_logits(head, embeddings)
+        return _cross_entropy(logits, targets.label, targets.is_query, self.smoothing)
+
+
+def classifier_logits(head: Head, embeddings: Array) -> Array:
+    return embeddings @ head["kernel"] + head["bias"]
 
 
 def _cross_entropy(
-    logits: jax.Array, truth: jax.Array, counted: jax.Array
+    logits: jax.Array, truth: jax.Array, counted: jax.Array, smoothing: float
 ) -> tuple[jax.Array, jax.Array]:
     weights = counted / jnp.maximum(counted.sum(), 1)
-    losses = optax.softmax_cross_entropy_with_integer_labels(logits, truth)
-    return (losses * weights).sum(), ((logits.argmax(-1) == truth) * weights).sum()
+    wanted = optax.smooth_labels(jax.nn.one_hot(truth, logits.shape[-1]), smoothing)
+    losses = optax.softmax_cross_entropy(logits, wanted)
+    right = logits.argmax(-1) == truth
+    return (losses * weights).sum(), (right * weights).sum()

@@ -17,7 +17,7 @@ from jslr.errors import require
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
 # Keys that may change when a run is resumed. The dataset is compared by content instead.
-_FREE_KEYS = ("steps", "log_every", "eval_every", "checkpoint_every", "data.", "compute.")
+_FREE_KEYS = ("steps", "epochs", "log_every", "eval_every", "checkpoint_every", "data.", "compute.")
 
 
 @dataclasses.dataclass(frozen=True)

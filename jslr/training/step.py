@@ -46,9 +46,12 @@ class Learner:
     def embed(self, params: Tree, batch_stats: Tree, chunk: Episode) -> tuple[jax.Array, Tree]:
         """Embeddings (groups, slots, width), and the sum of the groups' batch statistics."""
         clips = chunk.clips
-        keys = jax.random.wrap_key_data(chunk.noise, impl="threefry2x32")
+        keys = jax.vmap(jax.random.split)(
+            jax.random.wrap_key_data(chunk.noise, impl="threefry2x32")
+        )
         augment = jax.vmap(self.augment, (0, 0, 0, None))
-        clips = clips._replace(frames=augment(keys, clips.frames, clips.ids, clips.filled.shape[1]))
+        frames = augment(keys[:, 0], clips.frames, clips.ids, clips.filled.shape[1])
+        clips = clips._replace(frames=frames, keys=keys[:, 1])
         variables = {"params": params, "batch_stats": batch_stats}
         embeddings, updated = self.encoder.apply(variables, clips, train=True, mutable="moments")
         return embeddings, updated.get("moments", {})

@@ -1,6 +1,7 @@
 """The loader and the step that a config describes."""
 
 import functools
+import math
 from typing import Any
 
 import jax
@@ -9,19 +10,32 @@ from ml_collections import ConfigDict
 
 from jslr.data.batch import Episode
 from jslr.data.dataset import Split
-from jslr.data.episodes import ClassIndex, EpisodeSampler, EpisodeSize
-from jslr.data.inputs import input_for
+from jslr.data.episodes import BatchSampler, ClassIndex, EpisodeSampler, EpisodeSize
+from jslr.data.inputs import check_modality, input_for
 from jslr.data.loader import EpisodeLoader
 from jslr.errors import require
 from jslr.models.build import build_encoder
 from jslr.models.similarity import Similarity
-from jslr.pose.augment import PoseAugmentation
-from jslr.training.objectives import PrototypeLoss
+from jslr.training.objectives import ClassifierLoss, Objective, PrototypeLoss
 from jslr.training.optimizer import Optimizer
 from jslr.training.partition import Partition, groups_that_fit
 from jslr.training.step import Learner, Rates, State, parallel_step
 
 _STATISTICS_RATE = 0.1
+
+
+def _task(
+    config: ConfigDict, split: Split, size: EpisodeSize, classes: int
+) -> tuple[BatchSampler | EpisodeSampler, Objective]:
+    options, similarity = config.objective.to_dict(), Similarity(**config.similarity)
+    name = options.pop("name")
+    if name == "classifier":
+        return BatchSampler(len(split), size, config.seed), ClassifierLoss(
+            classes, options["smoothing"]
+        )
+    require(name == "prototypes", "objective.name must be prototypes or classifier.")
+    sampler = EpisodeSampler(ClassIndex(split.labels, split.recordings), size, split.dataset.labels)
+    return sampler, PrototypeLoss(size.way, similarity, classes, **options)
 
 
 class Trainer:
@@ -33,14 +47,17 @@ class Trainer:
         require(config.compute.chunk_groups >= 0, "compute.chunk_groups must be 0 or more.")
         self._config, self._split = config, split
         self.input = input_for(config, split.usual_parts)
+        check_modality(split, self.input.modality)
         size = EpisodeSize(config.episode.way, config.episode.shot, config.episode.query)
-        index = ClassIndex(split.labels, split.recordings)
-        self.sampler = EpisodeSampler(index, size, split.dataset.labels)
+        classes, self._labels = np.unique(split.labels, return_inverse=True)
+        self.sampler, objective = _task(config, split, size, len(classes))
+        batches = config.epochs * len(split) / self.sampler.most_clips
+        self.steps = math.ceil(batches) if config.epochs > 0 else config.steps
         self._optimizer = Optimizer(**config.optimizer)
         self.learner = Learner(
             build_encoder(config, platform),
-            PoseAugmentation(self.input.settings.joint_set, **config.augment),
-            PrototypeLoss(size.way, Similarity(**config.similarity)),
+            self.input.augmentation(config.augment),
+            objective,
             self._optimizer.transform(),
         )
         self.step = parallel_step(self.learner)
@@ -49,7 +66,7 @@ class Trainer:
     def loader(self) -> EpisodeLoader:
         return EpisodeLoader(
             self.input.open(self._split),
-            self._split.labels,
+            self._labels,
             self.sampler,
             self.input.sampling,
             self._config.episode.group_size,
@@ -81,9 +98,7 @@ class Trainer:
     def rates(self, step: int) -> Rates:
         # A plain mean at first, so that short runs keep nothing of the initial statistics.
         statistics = max(_STATISTICS_RATE, 1 / step)
-        return Rates(
-            np.float32(self._optimizer.rate(step, self._config.steps)), np.float32(statistics)
-        )
+        return Rates(np.float32(self._optimizer.rate(step, self.steps)), np.float32(statistics))
 
     @functools.cached_property
     def _one_group(self) -> Episode:

@@ -24,18 +24,21 @@ from jslr.data.loader import EpisodeLoader
 from jslr.pose.normalise import PoseSettings
 from jslr.training.trainer import Trainer
 from tools.baseline.stgcn import STGCN
+from tools.baseline.video import VIDEO_ENCODERS
 
 POSE_ENCODERS = {"stgcn": STGCN}
 
 
 def build_encoder(config: ConfigDict) -> nn.Module:
     fields = config.model.to_dict()
+    if "video" in config:
+        return VIDEO_ENCODERS[fields.pop("name")](**fields)
     return POSE_ENCODERS[fields.pop("name")](PoseSettings(**config.pose).joint_set, **fields)
 
 
 def padded(episode: Episode) -> tuple[Tensor, ...]:
     """Frames, their mask, each clip's class in the episode, and whether it is a support."""
-    frames, ids, filled = episode.clips
+    frames, ids, filled, _ = episode.clips
     if ids.shape[1] == filled.shape[1]:  # a row per clip already
         batch, mask = torch.from_numpy(frames[filled]), torch.from_numpy(ids[filled] >= 0)
     else:

@@ -1,0 +1,172 @@
+"""Decoding video with PyAV, a frame at a time."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from jslr.errors import ClipError
+from jslr.ingest.entries import Span, check_file
+from jslr.pose.clip import MAX_FRAMES
+
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".flv", ".swf",
+                  ".mpg", ".mpeg", ".mts", ".wmv", ".ogv", ".gif")  # fmt: skip
+MAX_SECONDS = 120
+MAX_PIXELS = 4096 * 3072
+# Playlists and the like are left out, since they make FFmpeg open other files and URLs.
+_OPTIONS = {
+    "format_whitelist": "mov,matroska,avi,flv,swf,mpeg,mpegts,asf,ogg,gif",
+    "protocol_whitelist": "file",
+}
+_ROUNDING = 1e-3  # seconds
+_USUAL_FPS = 25.0
+
+
+class Video:
+    """An open video file. `width` and `height` are as shown, known once a frame is decoded."""
+
+    def __init__(self, container: Any, file_size: int) -> None:
+        if not container.streams.video or container.streams.video[0].codec_context is None:
+            raise ClipError("it holds no video that can be decoded")
+        self._container, self._stream = container, container.streams.video[0]
+        self._file_size, self._reformatter = file_size, VideoReformatter()
+        self.width = self.height = 0
+        self.times: list[float] = []
+        _check_pixels(self._stream.codec_context)
+
+    @property
+    def stated_seconds(self) -> float:
+        """By the header, which may overstate it; 0 if it says nothing."""
+        if self._stream.duration:
+            return float(self._stream.duration * self._stream.time_base)
+        return (self._container.duration or 0) / av.time_base
+
+    @property
+    def stated_frames(self) -> int:
+        return self._stream.frames
+
+    def frames(self, span: Span) -> Iterator[av.VideoFrame]:
+        if min(span.end, self.stated_seconds) - span.start > MAX_SECONDS:
+            raise _too_long()
+        self.times = []
+        for time, frame in self._timed_frames(span.start):
+            if time >= span.end - _ROUNDING:
+                break
+            if time < span.start - _ROUNDING:
+                continue
+            _check_pixels(frame)
+            if time - span.start > MAX_SECONDS or len(self.times) == MAX_FRAMES:
+                raise _too_long()
+            if not self.times:
+                sides = round(frame.width * (self._stream.sample_aspect_ratio or 1)), frame.height
+                self.width, self.height = sides[::-1] if _quarter_turns(frame) % 2 else sides
+            self.times.append(time)
+            yield frame
+        if not self.times:
+            past_end = f"it starts at {span.start:.2f} s, past the end of the video"
+            raise ClipError(past_end if span.start else "it holds no frame")
+
+    def upright(self, frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
+        """The frame as RGB of this size."""
+        turns = _quarter_turns(frame)
+        sides = (height, width) if turns % 2 else (width, height)
+        rgb = self._reformatter.reformat(frame, *sides, "rgb24", interpolation="AREA", threads=1)
+        return np.rot90(rgb.to_ndarray(), turns)
+
+    def upright_planes(self, frame: av.VideoFrame, width: int, height: int) -> list[np.ndarray]:
+        """As `upright`, in JPEG's own Y, Cb and Cr, which halves the cost. Sizes are even."""
+        turns = _quarter_turns(frame)
+        sides = (height, width) if turns % 2 else (width, height)
+        scaled = self._reformatter.reformat(
+            frame,
+            *sides,
+            "yuv420p",
+            dst_colorspace="ITU601",
+            dst_color_range="JPEG",
+            interpolation="AREA",
+            threads=1,
+        )
+        rows = ((np.frombuffer(plane, np.uint8), plane) for plane in scaled.planes)
+        return [
+            np.rot90(data.reshape(plane.height, -1)[:, : plane.width], turns)
+            for data, plane in rows
+        ]
+
+    def _timed_frames(self, start: float) -> Iterator[tuple[float, av.VideoFrame]]:
+        stream, tick = self._stream, float(self._stream.time_base)
+        origin, period = stream.start_time, 1 / float(stream.guessed_rate or _USUAL_FPS)
+        if start > 1 and origin is not None:
+            self._container.seek(origin + int(min(start - 1, 1e6) / tick), stream=stream)
+        time, reached = -period, 0.0
+        for packet in self._container.demux():
+            if packet.is_corrupt:
+                raise ClipError("the video is cut off or damaged")
+            if packet.pts is not None:
+                reached = max(
+                    reached, float((packet.pts + (packet.duration or 0)) * packet.time_base)
+                )
+            for frame in packet.decode() if packet.stream.index == stream.index else ():
+                origin = frame.pts if origin is None else origin
+                time = (
+                    time + period if frame.pts is None else max(time, (frame.pts - origin) * tick)
+                )
+                yield time, frame
+        self._check_whole(reached)
+
+    def _check_whole(self, reached: float) -> None:
+        """A cut file may decode cleanly, and a frame count may lie; an index does not."""
+        index = self._stream.index_entries
+        indexed_bytes = index[-1].pos + index[-1].size if len(index) else 0
+        # Matroska keeps its index at the end, but states its duration exactly.
+        ends_early = (
+            "matroska" in self._container.format.name and reached < 0.9 * self.stated_seconds - 0.1
+        )
+        if indexed_bytes > self._file_size or ends_early:
+            raise ClipError("the video is cut off")
+
+
+@contextlib.contextmanager
+def open_video(path: Path) -> Iterator[Video]:
+    check_file(path)
+    try:
+        with av.open(
+            f"file:{path.resolve()}", container_options=_OPTIONS, metadata_errors="ignore"
+        ) as container:
+            yield Video(container, path.stat().st_size)
+    except av.FFmpegError as error:
+        with path.open("rb") as file:
+            is_page = file.read(200).lstrip().startswith(b"<")
+        cause = "a web page, not a video" if is_page else f"no video, or cut off ({error.strerror})"
+        raise ClipError(f"it is {cause}") from error
+
+
+def steady_frames(times: Sequence[float]) -> tuple[np.ndarray, float]:
+    """The frame on show at each tick of a constant rate, and that rate."""
+    steps = np.diff(times)
+    if not steps.any():
+        return np.arange(len(times)), 0.0
+    period = float(np.median(steps[steps > 0]))
+    if np.abs(steps - period).max() < period / 2:
+        return np.arange(len(times)), 1 / float(steps.mean())
+    period = max(period, (times[-1] - times[0]) / (MAX_FRAMES - 1))
+    ticks = np.arange(times[0] + period / 2, times[-1] + period, period)
+    return np.searchsorted(times, ticks) - 1, 1 / period
+
+
+def _quarter_turns(frame: av.VideoFrame) -> int:
+    return round(frame.rotation / 90) % 4
+
+
+def _check_pixels(picture: Any) -> None:
+    if picture.width * picture.height > MAX_PIXELS:
+        raise ClipError(
+            f"at {picture.width} x {picture.height} it is larger than 4K; scale it down"
+        )
+
+
+def _too_long() -> ClipError:
+    return ClipError(f"it is longer than {MAX_SECONDS} seconds; cut it to one sign")

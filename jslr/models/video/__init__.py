@@ -1,0 +1,1 @@
+"""Video encoders. Activations are (groups, clips, frames, height, width, channels)."""

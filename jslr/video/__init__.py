@@ -1,0 +1,1 @@
+"""Clips of RGB frames, and their augmentation."""
