@@ -8,6 +8,7 @@ def get_config() -> ConfigDict:
     config.seed = 0
     config.steps = 50_000  # one episode each
     config.epochs = 0  # above 0, this many passes over the training clips replace `steps`
+    config.init_from = ""  # a run whose encoder weights this one starts from
     config.log_every = 50
     config.eval_every = 1000  # 0: never
     config.checkpoint_every = 500  # 0: only the best and the last step

@@ -11,11 +11,12 @@ from jslr import console
 from jslr.data import synthetic
 from jslr.data.dataset import INDEX_FILE, Dataset
 from jslr.errors import require
-from jslr.evaluation.evaluate import describe
 from jslr.evaluation.validation import Validation
+from jslr.evaluation.wording import describe
 from jslr.training import checkpoints, hosts
 from jslr.training.loop import Loop, Schedule
 from jslr.training.run import Run, check_same_config, exclusive
+from jslr.training.start import starting_state
 from jslr.training.trainer import Trainer
 
 
@@ -39,10 +40,11 @@ def train(config: ConfigDict, workdir: Path, profile: bool = False) -> None:
             console.note(f"{workdir} has finished its {schedule.steps} steps.")
             return
         validation = Validation(run, dataset, trainer)
+        state = starting_state(run, trainer, progress.step)
         hosts.on_lead(run.save)
         if hosts.is_lead():
             console.note(_plan(run, trainer))
-        Loop(run, trainer, schedule, progress, validation).train(profile)
+        Loop(run, trainer, schedule, progress, validation).train(state, profile)
         weights = checkpoints.load_weights(run, progress.step_to_use)  # Orbax needs every host
         hosts.on_lead(lambda: validation.store_prototypes(weights, progress))
     if hosts.is_lead():

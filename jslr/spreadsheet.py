@@ -1,4 +1,4 @@
-"""CSV output in which users' text stays text."""
+"""Reading and writing CSV files. Users' text stays text."""
 
 import csv
 import io
@@ -7,6 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from jslr import storage
+from jslr.errors import UserError, require
+
+MAX_BYTES = 500_000_000
+
+
+def read_lines(path: Path) -> list[str]:
+    require(path.stat().st_size <= MAX_BYTES, f"{path} is over {MAX_BYTES // 10**6} MB.")
+    try:
+        return list(io.StringIO(path.read_text(encoding="utf-8-sig")))
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
 
 
 def _inert(cell: Any) -> Any:

@@ -43,15 +43,19 @@ def assert_same_embeddings(config, batch):
 
 def assert_same_gradients(config, batch):
     ours, variables, theirs = twins(config, batch)
-    objective = PrototypeLoss(2, Similarity(**config.similarity))
+    objective = PrototypeLoss(
+        2, Similarity(**config.similarity), 3, config.objective.smoothing, config.objective.proxies
+    )
+    their_loss = baseline.PrototypeLoss(config, 3)
+    head = {"proxies": their_loss.proxies.detach().numpy()}
 
     def loss(params):
         embeddings, _ = ours.apply(variables | {"params": params}, batch, True, mutable="moments")
-        return objective({}, embeddings[0], jax.tree.map(np.ravel, TARGETS))[0]
+        return objective(head, embeddings[0], jax.tree.map(np.ravel, TARGETS))[0]
 
     value, grads = jax.jit(jax.value_and_grad(loss))(variables["params"])
-    frames, mask, way, is_support = baseline.padded(Episode(batch, TARGETS, None))
-    expected = baseline.prototype_loss(theirs.train()(frames, mask), way, is_support, config)
+    frames, mask, *targets = baseline.padded(Episode(batch, TARGETS, None))
+    expected = their_loss(theirs.train()(baseline.encoder_input(config)(frames), mask), *targets)
     expected.backward()
     assert value == pytest.approx(expected.item(), rel=1e-4)
     assert_close(

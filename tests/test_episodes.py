@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jslr.data.batch import GAP, PADDING
-from jslr.data.episodes import ClassIndex, EpisodeSampler, EpisodeSize
+from jslr.data.episodes import BatchSampler, ClassIndex, EpisodeSampler, EpisodeSize
 from jslr.data.loader import EpisodeLoader, prefetched
 from jslr.data.packing import FrameSampling
 from jslr.data.poses import PoseBank
@@ -110,3 +110,10 @@ def test_speeds_change_the_frame_count_up_to_the_cap():
     loader = loader_for(FrameSampling(48, speeds=(0.8, 1.0, 1.25)), lengths=[40] * 92)[0]
     ids = loader.episode(0).clips.ids[0]
     assert set(np.bincount(ids[ids != PADDING])) == {32, 40, 48}
+
+
+def test_the_classifier_sees_every_clip_once_an_epoch():
+    sampler = BatchSampler(25, EpisodeSize(2, 3, 2), seed=0)
+    clips = np.concatenate([sampler.episode(None, step).query.ravel() for step in range(1, 6)])
+    assert sorted(clips[:25]) == sorted(clips[25:]) == list(range(25))
+    assert not np.array_equal(clips[:25], clips[25:])

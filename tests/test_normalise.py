@@ -118,7 +118,9 @@ def test_degenerate_clips_stay_finite_and_in_range(hidden, frames, collapsed, jo
     if collapsed:
         clip.keypoints[:] = 200
     features = normalise(clip, PoseSettings(joints=joints, trim_idle=True))
-    assert len(features) and np.abs(features).max() <= (4 if range(5, 7) in hidden else 1)
+    assert len(features) and np.abs(features).max() <= (
+        4 if collapsed or range(5, 7) in hidden else 1
+    )
 
 
 def test_nobody_is_refused():

@@ -105,7 +105,7 @@ def test_bad_clips_and_twins_are_listed(signs, clips, tmp_path, capsys):
     clip, bad = clips[0][1], signs / "=1+1"
     save_pose(bad / "twin.npz", clip)
     save_pose(bad / "nobody.npz", clip, scores=clip.scores * 0)
-    save_pose(bad / "layout.npz", clip, keypoints=clip.keypoints[:, :17])
+    save_pose(bad / "layout.npz", clip, keypoints=clip.keypoints[:, :17], scores=None)
     save_pose(bad / "objects.npz", clip, keypoints=np.array([{}]))
     (bad / "empty.npz").touch()
     (bad / "cut.npz").write_bytes((bad / "twin.npz").read_bytes()[:900])
@@ -114,7 +114,7 @@ def test_bad_clips_and_twins_are_listed(signs, clips, tmp_path, capsys):
 
     rows = list(csv.DictReader((tmp_path / "out" / "skipped.csv").read_text().splitlines()))
     assert {row["label"] for row in rows} == {"'=1+1"}
-    causes = ["cannot be read", "empty", "(frames, 133, 2)", "nobody", "cannot be read"]
+    causes = ["cannot be read", "empty", "17 joints", "nobody", "cannot be read"]
     assert all(cause in row["reason"] for cause, row in zip(causes, rows, strict=True))
     assert len((tmp_path / "out" / "twins.csv").read_text().splitlines()) == 3
 

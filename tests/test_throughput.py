@@ -10,7 +10,7 @@ import pytest
 from jslr.benchmark import flops
 from jslr.config import load_config
 from jslr.data.dataset import Dataset
-from jslr.evaluation.protocols import score_global
+from jslr.evaluation.protocols import Scorer
 from jslr.models.build import build_encoder
 from jslr.models.similarity import Similarity
 from jslr.training.trainer import Trainer
@@ -79,7 +79,7 @@ def test_scoring_builds_no_array_of_queries_by_classes_by_width():
     rng = np.random.default_rng(0)
     support = embeddings(rng.normal(size=(2000, 256)), range(2000))
     tracemalloc.start()
-    result = score_global(support[np.arange(500)], support, Similarity())
+    result = Scorer(Similarity()).global_(support[np.arange(500)], support)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert result["top1"] == 1 and peak < 500 * 2000 * 256 / 5

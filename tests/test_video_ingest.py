@@ -200,6 +200,7 @@ def test_extraction_carries_on_and_divides_among_jobs(tmp_path, monkeypatch):
     script = (
         "import sys, tensorflow_datasets as tfds\n"
         "frames = tfds.builder_from_directory(sys.argv[1]).as_data_source('train')[1]['frames']\n"
-        "assert len(frames) == 3 and frames[0][:2] == b'\\xff\\xd8' and 'tensorflow' not in sys.modules"
+        "assert len(frames) == 3 and frames[0][:2] == b'\\xff\\xd8'\n"
+        "assert 'tensorflow' not in sys.modules"
     )
     finish(start("-c", script, tmp_path / "out"))

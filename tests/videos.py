@@ -98,7 +98,8 @@ def pose_model(path, batch="batch"):
 
     return _save(
         path,
-        f"""pose (float[{batch}, 3, 96, 72] crop) => (float[{batch}, 133, 144] x, float[{batch}, 133, 192] y) {{
+        f"""pose (float[{batch}, 3, 96, 72] crop)
+            => (float[{batch}, 133, 144] x, float[{batch}, 133, 192] y) {{
             red = Gather <axis = 1> (crop, first)
             smooth = AveragePool <kernel_shape = [5, 5], pads = [2, 2, 2, 2]> (red)
             {profile("x", 2)}

@@ -15,9 +15,13 @@ from jslr.video.clip import FrameClip, encode_frame
 _LENGTH_QUANTILES = {0: 9, 0.25: 43, 0.5: 58, 0.75: 74, 0.95: 100, 0.99: 129, 1: 282}
 
 
+def class_count(config: ConfigDict) -> int:
+    return max(10, config.episode.way * 5 // 4)
+
+
 def random_split(config: ConfigDict, folder: Path) -> Split:
     """Enough clips to fill the config's episodes; the same ones on every call."""
-    classes, video = max(10, config.episode.way * 5 // 4), "video" in config
+    classes, video = class_count(config), "video" in config
     count = classes * (config.episode.shot + config.episode.query + 1)
     rng = np.random.default_rng(0)
     shares = (rng.permutation(count) + 0.5) / count

@@ -2,15 +2,15 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from jslr.cli import benchmark, evaluate, predict, prepare, train
+from jslr.cli import benchmark, enroll, evaluate, export, inspect, predict, prepare, report, train
 from jslr.cli.huge_pages import restart_with_huge_pages
 from jslr.cli.options import split_overrides
 from jslr.errors import UserError
 
-COMMANDS = (prepare, train, evaluate, predict, benchmark)
+COMMANDS = (prepare, inspect, train, evaluate, report, enroll, predict, export, benchmark)
 
 
 def launch(*command: str) -> NoReturn:
@@ -29,12 +29,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         subparser.set_defaults(command=command.run)
         command.add_arguments(subparser)
-    try:
+
+    def run() -> None:
         rest, overrides = split_overrides(sys.argv[1:] if argv is None else argv)
         args = parser.parse_args(rest, argparse.Namespace(overrides=overrides))
         if overrides and "config" not in args:
             parser.error("this command takes no --config.KEY flags")
         args.command(args)
+
+    return reporting_errors(run)
+
+
+def reporting_errors(work: Callable[[], None]) -> int:
+    """The exit code. What the user can fix is printed without a traceback."""
+    try:
+        work()
     except (UserError, OSError) as error:
         print(f"jslr: {error}", file=sys.stderr)
         return 1

@@ -3,9 +3,13 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jslr.errors import require
 from jslr.ingest.extractors import DEFAULT_PRESET, PRESETS, ExtractorChoice
+
+if TYPE_CHECKING:
+    from jslr.evaluation.evaluate import Evaluation
 
 _PREFIX = "--config."
 
@@ -33,6 +37,41 @@ def extractor_choice(args: argparse.Namespace) -> ExtractorChoice:
 
 def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="the workdir of a training run")
+
+
+def add_evaluation(parser: argparse.ArgumentParser) -> None:
+    add_run(parser)
+    parser.add_argument("--data", type=Path, metavar="DATASET", help="default: the run's own")
+    parser.add_argument("--split", help="default: test, or val where there is no test")
+    parser.add_argument(
+        "--support", type=Path, metavar="DATASET", help="its train split makes the prototypes"
+    )
+    parser.add_argument(
+        "--synonyms",
+        type=Path,
+        metavar="CSV",
+        help="a line for each group of labels that count as one",
+    )
+
+
+def open_evaluation(args: argparse.Namespace) -> "Evaluation":
+    from jslr import runtime
+    from jslr.evaluation.evaluate import Evaluation, choose_split
+    from jslr.evaluation.model import Model
+    from jslr.evaluation.synonyms import Synonyms
+
+    runtime.enable_compilation_cache()
+    synonyms = Synonyms.read(args.synonyms) if args.synonyms else None
+    model = Model.load(args.run)
+    return Evaluation(model, choose_split(model.run, args.data, args.split), args.support, synonyms)
+
+
+def add_dictionary(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--dictionary",
+        type=Path,
+        help="from `jslr enroll`; default: the signs that the run trained on",
+    )
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

@@ -1,28 +1,51 @@
 """Name the sign in each clip."""
 
 import argparse
+import dataclasses
 from pathlib import Path
 
+import jslr
 from jslr.cli import options
+from jslr.errors import ClipError, require
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run(parser)
-    parser.add_argument("clips", type=Path, nargs="+", metavar="CLIP", help="a pose file")
-    parser.add_argument("--top", type=int, default=5, help="signs to list (default: 5)")
+    parser.add_argument(
+        "clips",
+        type=Path,
+        nargs="+",
+        metavar="CLIP",
+        help="a video, a pose file, or a folder of them",
+    )
+    options.add_dictionary(parser)
+    parser.add_argument(
+        "--top", type=options.positive, default=5, help="signs to list (default: 5)"
+    )
     options.add_json(parser)
+    options.add_extractor(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from jslr import runtime, storage
-    from jslr.evaluation.model import Model
-    from jslr.evaluation.predict import predict
+    from jslr import console, storage
+    from jslr.ingest.folders import clip_files
 
-    runtime.enable_compilation_cache()
-    results = predict(Model.load(args.run), args.clips, args.top)
-    for result in results:
-        print(result["clip"] + ("" if result["known"] else ": no sign is close"))
-        for sign in result["signs"]:
-            print(f"  {sign['probability']:6.1%}  {sign['label']}")
+    paths = [
+        path for given in args.clips for path in (clip_files(given) if given.is_dir() else [given])
+    ]
+    require(paths, f"{args.clips[0]} holds no video or pose file.")
+    faults: list[ClipError] = []
+
+    def skip(error: ClipError) -> None:
+        faults.append(error)
+        console.note(str(error))
+
+    recognizer = jslr.load(args.run, options.extractor_choice(args))
+    predictions = recognizer.predict(paths, recognizer.dictionary(args.dictionary), args.top, skip)
+    for prediction in predictions:
+        print(prediction.clip + ("" if prediction.known else ": no sign is close"))
+        for sign in prediction.signs:
+            print(f"  {sign.probability:6.1%}  {sign.label}")
     if args.json:
-        storage.write_json(args.json, results)
+        storage.write_json(args.json, list(map(dataclasses.asdict, predictions)))
+    require(not faults, f"{len(faults)} of {len(paths)} clips could not be used.")

@@ -8,6 +8,8 @@ import numpy as np
 from jslr.data.batch import GAP, PADDING, Array, ClipBatch
 from jslr.errors import require
 
+_ROUNDING = 1e-6  # a time that is a whole frame must not round down to the one before
+
 
 class ClipSource(Protocol):
     """Clips ready for an encoder, addressed by number."""
@@ -97,7 +99,7 @@ class GroupShape:
         share += 4 * per_frame(windows.warp) * share * (1 - share)
         times = per_frame(windows.start) + share * per_frame(windows.span)
         clip = per_frame(windows.clip)
-        frame = np.minimum(times.astype(int), source.lengths[clip] - 1)
+        frame = np.minimum((times + _ROUNDING).astype(int), source.lengths[clip] - 1)
 
         shape = (len(counts), 1 if self.packed else self.slots, self.frames)
         table = np.full((3, np.prod(shape)), PADDING, np.int32)

@@ -33,26 +33,29 @@ class Content:
     frames: int
     recording: str  # equal for the same recording under two names
     parts: tuple[str, ...] = ()
+    mapped_from: str = ""
 
 
 def digest(*chunks: bytes) -> str:
     return hashlib.sha256(b"".join(chunks)).hexdigest()[:16]
 
 
-def content_of(clip: Clip) -> Content:
-    camera = {name: float(getattr(clip, name)) for name in CAMERA}
+def recording_of(clip: Clip) -> str:
     if isinstance(clip, FrameClip):
-        return Content({"frames": list(clip.jpegs), **camera}, len(clip.jpegs), digest(*clip.jpegs))
-    keypoints, scores = clip.keypoints.astype("<f4"), clip.scores.astype("<f4")
-    return Content(
-        {"keypoints": keypoints, "scores": scores, **camera},
-        len(keypoints),
-        digest(keypoints.tobytes(), scores.tobytes()),
-        tuple(sorted(seen_parts(clip))),
-    )
+        return digest(*clip.jpegs)
+    return digest(*(values.astype("<f4").tobytes() for values in (clip.keypoints, clip.scores)))
 
 
-def _camera(record: Record) -> list[float]:
+def content_of(clip: Clip) -> Content:
+    fields: dict[str, Any] = {name: float(getattr(clip, name)) for name in CAMERA}
+    if isinstance(clip, FrameClip):
+        return Content(fields | {"frames": list(clip.jpegs)}, len(clip.jpegs), recording_of(clip))
+    fields |= {"keypoints": clip.keypoints.astype("<f4"), "scores": clip.scores.astype("<f4")}
+    parts = tuple(sorted(seen_parts(clip)))
+    return Content(fields, len(clip.keypoints), recording_of(clip), parts, clip.mapped_from)
+
+
+def _camera(record: Record) -> list[Any]:
     return [record[name].float_list.value[0] for name in CAMERA]
 
 

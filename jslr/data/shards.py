@@ -14,8 +14,8 @@ from array_record.python.array_record_module import ArrayRecordWriter
 
 from jslr import storage
 from jslr.data.dataset import FORMAT_VERSION, INDEX_FILE, Origin, shard_name
-from jslr.data.labels import distinct_labels, label_key
-from jslr.data.records import ClipInfo, Content, digest, tfds_features
+from jslr.data.labels import distinct_labels
+from jslr.data.records import CAMERA, ClipInfo, Content, digest, tfds_features
 from jslr.errors import require
 
 _OUR_FILES = (
@@ -76,11 +76,12 @@ def write_dataset(
                 shard = str(folder / shard_name(info.split))
                 writers[info.split] = ArrayRecordWriter(shard, f"group_size:1,{compression}")
                 stack.callback(writers[info.split].close)
+            origin = dataclasses.replace(origin, extractor=origin.extractor or content.mapped_from)
             described = dataclasses.asdict(info)
             example = {key: value for key, value in described.items() if key != "split"}
             writers[info.split].write(features.serialize_example(example | content.fields))
             measured = {key: getattr(content, key) for key in ("frames", "recording", "parts")}
-            rows.append(described | measured)
+            rows.append(described | measured | {key: content.fields[key] for key in CAMERA})
     require(rows, "No clip could be read, so no dataset was written.")
 
     sizes = collections.Counter(row["split"] for row in rows)
@@ -102,7 +103,7 @@ def write_dataset(
 
 
 def _write_index(folder: Path, rows: Sequence[dict[str, Any]], origin: Origin) -> None:
-    essence = [(row["split"], label_key(row["label"]), row["recording"]) for row in rows]
+    essence = [[value for key, value in row.items() if key != "id"] for row in rows]
     index = {
         "format_version": FORMAT_VERSION,
         "origin": dataclasses.asdict(origin),

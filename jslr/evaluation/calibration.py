@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from jslr.data.batch import Array
 from jslr.data.labels import UNKNOWN, label_numbers
 from jslr.evaluation.embeddings import Embeddings
 from jslr.evaluation.scoring import Prototypes, leave_one_out_logits
@@ -17,9 +18,11 @@ _REJECTED_SHARE = 0.05  # of the clips of known signs
 class Calibration:
     temperature: float
     threshold: float  # a clip whose best logit is lower matches no sign
+    typical: float  # the median logit of a clip for its own sign
 
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        weights = np.exp((logits - logits.max(-1, keepdims=True)) / self.temperature)
+    def probabilities(self, logits: Array) -> Array:
+        gaps = logits - logits.max(-1, keepdims=True)
+        weights = gaps.__array_namespace__().exp(gaps / self.temperature)
         return weights / weights.sum(-1, keepdims=True)
 
 
@@ -46,7 +49,8 @@ def calibrate(
         return float(np.log(np.exp(gaps / temperature).sum(1)).mean() - target / temperature)
 
     fit = minimize_scalar(surprise, bounds=(-6, 3), options={"xatol": 0.01})
-    return Calibration(spread * float(np.exp(fit.x)), float(np.quantile(best, _REJECTED_SHARE)))
+    threshold, typical = float(np.quantile(best, _REJECTED_SHARE)), float(np.median(own + best))
+    return Calibration(spread * float(np.exp(fit.x)), threshold, typical)
 
 
 def _held_out_logits(
@@ -69,4 +73,6 @@ def _held_out_logits(
                 leave_one_out_logits(clips, among) if leave_out else among.logits(clips.vectors)
             )
             return np.concatenate([logits for _, logits in blocks]), truth[chosen]
-    raise AssertionError("training needs classes of two clips, so the support has some")
+    # Every class has one clip, so each can only be compared with itself.
+    logits = next(prototypes.logits(support.vectors))[1]
+    return logits, label_numbers(support.labels[: len(logits)], prototypes.labels)

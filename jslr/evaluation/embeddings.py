@@ -1,9 +1,12 @@
 """Embeddings with what is known of their clips. Every protocol works on these alone."""
 
 import dataclasses
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from jslr import storage
 from jslr.data.dataset import Split
 
 
@@ -22,6 +25,14 @@ class Embeddings:
     def of(cls, split: Split, vectors: np.ndarray) -> "Embeddings":
         names = np.array(split.dataset.labels)[split.labels]
         return cls(vectors, names, split.recordings, split.ids, split.signers, split.sources)
+
+    @classmethod
+    def joined(cls, *parts: "Embeddings") -> "Embeddings":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def save(self, path: Path, **more: Any) -> None:
+        with storage.replacing(path) as file:
+            np.savez(file, **vars(self), **more)
 
     def __len__(self) -> int:
         return len(self.vectors)

@@ -1,15 +1,25 @@
-"""`jslr evaluate`: choosing the clips and the protocol, and wording the result."""
+"""Choosing the clips and the protocol for an evaluation."""
 
+import dataclasses
+import itertools
+from collections.abc import Sequence
 from pathlib import Path
+
+import numpy as np
 
 from jslr.data.dataset import Dataset, Split
 from jslr.data.episodes import EpisodeSize
 from jslr.data.labels import UNKNOWN, label_numbers
 from jslr.errors import require
-from jslr.evaluation import protocols
-from jslr.evaluation.accuracy import TOPS, Result
+from jslr.evaluation import episodic
+from jslr.evaluation.accuracy import Result
+from jslr.evaluation.breakdowns import summarise
 from jslr.evaluation.embeddings import Embeddings
+from jslr.evaluation.geometry import embedding_metrics
 from jslr.evaluation.model import Model
+from jslr.evaluation.protocols import Scorer
+from jslr.evaluation.synonyms import Synonyms
+from jslr.training.objectives import classifier_logits
 from jslr.training.run import Run
 
 
@@ -20,7 +30,7 @@ def default_protocol(run: Run, split: Split) -> str:
 
 def default_episode(run: Run, split: Split) -> EpisodeSize:
     size = run.config.episode
-    return protocols.largest_episode(split.labels, split.recordings, size.way, size.shot)
+    return episodic.largest_episode(split.labels, split.recordings, size.way, size.shot)
 
 
 def choose_split(run: Run, data: Path | None, name: str | None) -> Split:
@@ -36,56 +46,91 @@ def choose_split(run: Run, data: Path | None, name: str | None) -> Split:
     return dataset.split(name)
 
 
-def support_for(model: Model, queries: Split, support: Path | None) -> Embeddings:
-    dataset = Dataset(support) if support else queries.dataset
-    if dataset.fingerprint == model.run.dataset_fingerprint:
-        return model.training_dictionary(dataset).examples
-    if support:
-        return model.embed_split(dataset.split("train"))
-    return model.training_dictionary().examples
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """One split under one checkpoint. It is embedded once, whichever protocols follow."""
 
+    model: Model
+    split: Split
+    support_path: Path | None = None
+    synonyms: Synonyms | None = None
 
-def evaluate(
-    model: Model,
-    split: Split,
-    protocol: str | None = None,
-    support: Path | None = None,
-    episodes: int = 1000,
-) -> Result:
-    protocol = protocol or ("global" if support else default_protocol(model.run, split))
-    if protocol == "global":
-        examples = support_for(model, split, support)
-        result = protocols.score_global(model.embed_split(split), examples, model.similarity)
-    else:
-        size = default_episode(model.run, split)
-        result = protocols.score_episodic(
-            model.embed_split(split), model.similarity, size, episodes
+    @property
+    def clips(self) -> Embeddings:
+        return self.model.embed_split(self.split)
+
+    @property
+    def default_protocol(self) -> str:
+        return "global" if self.support_path else default_protocol(self.model.run, self.split)
+
+    @property
+    def support(self) -> Embeddings:
+        if (
+            self.support_path
+            and self.support_split.dataset.fingerprint != self.model.run.dataset_fingerprint
+        ):
+            return self.model.embed_split(self.support_split)
+        # The run keeps its prototypes, so its dataset is opened only if they are missing.
+        return self.model.training_dictionary(lambda: self.support_split.dataset).examples
+
+    @property
+    def support_split(self) -> Split:
+        if self.support_path:
+            return Dataset(self.support_path).split("train")
+        own = self.split.dataset.fingerprint == self.model.run.dataset_fingerprint
+        return (self.split.dataset if own else self.model.run.training_dataset()).split("train")
+
+    def global_(self, disjoint: str | None = None) -> Result:
+        result = self._scorer.global_(self.clips, self.support, disjoint)
+        return self._labelled(result | ({"head": self.head()} if self.model.classifier else {}))
+
+    def head(self) -> Result:
+        """Through the linear layer of a run that trained as a classifier."""
+        require(self.model.classifier, "Only a run with objective.name 'classifier' has a head.")
+        clips, labels = self.clips, self.model.run.labels
+        blocks = iter([(slice(None), classifier_logits(self.model.classifier, clips.vectors))])
+        unknown = np.zeros(len(labels), int), np.zeros(len(clips), bool)
+        result = summarise(
+            "head", clips, self._scorer.ranked(clips, blocks, labels, *unknown), np.array(labels)
         )
-    context = {"split": split.name, "step": model.step, "synthetic": split.dataset.origin.synthetic}
-    return result | context
-
-
-def describe(result: Result) -> str:
-    task = (
-        f"{result['way']}-way {result['shot']}-shot, {result['episodes']} episodes"
-        if result["protocol"] == "episodic"
-        else f"{result['classes']} classes"
-    )
-    data = "synthetic signs, " if result["synthetic"] else ""
-    lines = [
-        f"Step {result['step']} on {result['split']} ({data}{result['protocol']}: {task}, "
-        f"{result['queries']} queries, chance {1 / result['classes']:.1%})"
-    ]
-    for top in TOPS:
-        low, high = result[f"top{top}_interval"]
-        lines.append(
-            f"  top-{top:<2} {result[f'top{top}']:7.2%}   95% interval {low:.1%} to {high:.1%}"
-            f"   per class {result[f'top{top}_per_class']:.2%}"
+        return self._labelled(
+            {
+                key: value
+                for key, value in result.items()
+                if key not in ("by_shots", "queries_with_twin")
+            }
         )
-    remarks = {
-        "queries_without_support": "queries count as wrong: their class has no support clip",
-        "queries_with_twin": "queries have a twin in the support",
-        "classes_too_small": "classes have too few clips, and are left out",
-    }
-    lines += [f"  {result[key]} {text}." for key, text in remarks.items() if result.get(key)]
-    return "\n".join(lines)
+
+    def full(self, disjoint: str | None = None) -> Result:
+        if disjoint:
+            return self._labelled(
+                self._scorer.global_(self.clips, self.clips, disjoint) | {"protocol": "full"}
+            )
+        return self._labelled(self._scorer.full(self.clips))
+
+    def kfold(self) -> Result:
+        return self._labelled(self._scorer.kfold(self.clips))
+
+    def episodic(
+        self, ways: Sequence[int] = (), shots: Sequence[int] = (), episodes: int = 1000
+    ) -> Result:
+        """The first setting's result, with every setting's under `grid`."""
+        usual = default_episode(self.model.run, self.split)
+        grid = [
+            episodic.score_episodic(
+                self.clips, self.model.similarity, EpisodeSize(way, shot, usual.query), episodes
+            )
+            for way, shot in itertools.product(ways or [usual.way], shots or [usual.shot])
+        ]
+        return self._labelled(grid[0] | {"grid": grid})
+
+    def geometry(self) -> dict[str, float]:
+        return embedding_metrics(self.clips, self.model.similarity)
+
+    @property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.model.similarity, self.synonyms)
+
+    def _labelled(self, result: Result) -> Result:
+        synthetic = self.split.dataset.origin.synthetic
+        return result | {"split": self.split.name, "step": self.model.step, "synthetic": synthetic}

@@ -2,15 +2,16 @@
 
 import contextlib
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from jslr import console
+from jslr import console, storage
 from jslr.data.dataset import Dataset, Split
-from jslr.data.inputs import input_for
+from jslr.data.inputs import check_modality, input_for
 from jslr.data.packing import ClipSource
 from jslr.data.records import digest
 from jslr.errors import UserError, require
@@ -43,7 +44,11 @@ class Encoding:
 
 
 class Model:
-    def __init__(self, encoding: Encoding, weights: dict[str, Any], step: int) -> None:
+    def __init__(
+        self, encoding: Encoding, weights: dict[str, Any], step: int, store: bool = False
+    ) -> None:
+        """With `store`, embeddings are kept in the run folder for later commands."""
+        self._store = store
         self.encoding, self.weights, self.step = encoding, weights, step
         self.run, self.similarity = encoding.run, encoding.similarity
         self._embedded: dict[tuple[str, str], Embeddings] = {}
@@ -54,7 +59,7 @@ class Model:
         run = Run.open(path)
         step = checkpoints.load_progress(run).step_to_use
         require(step, f"{path} has no checkpoint yet.")
-        return cls(Encoding(run), checkpoints.load_weights(run, step), step)
+        return cls(Encoding(run), checkpoints.load_weights(run, step), step, store=True)
 
     @functools.cached_property
     def weights_id(self) -> str:
@@ -65,22 +70,54 @@ class Model:
         params, batch_stats = self.weights["params"]["encoder"], self.weights["batch_stats"]
         return jax.device_put({"params": params, "batch_stats": batch_stats})
 
+    @property
+    def classifier(self) -> dict[str, np.ndarray]:
+        """The linear head, which is empty unless the run trained as a classifier."""
+        return (
+            self.weights["params"]["head"] if self.run.config.objective.name == "classifier" else {}
+        )
+
     def embed(self, source: ClipSource) -> np.ndarray:
         return self.encoding.embedder(self.variables, source)
 
     def embed_split(self, split: Split) -> Embeddings:
         key = split.dataset.fingerprint, split.name
         if key not in self._embedded:
-            self._embedded[key] = Embeddings.of(split, self.embed(self.encoding.source(split)))
+            self._embedded[key] = Embeddings.of(split, self._vectors(split))
         return self._embedded[key]
 
-    def training_dictionary(self, dataset: Dataset | None = None) -> Dictionary:
+    def _vectors(self, split: Split) -> np.ndarray:
+        check_modality(split, self.encoding.input.modality)
+        if split.dataset.fingerprint != self.run.dataset_fingerprint:
+            self.note_other_extractor(split.dataset.origin.extractor)
+        name = f"{self.weights_id}-{split.dataset.fingerprint}-{split.name}.npy"
+        path = self.run.path / "embeddings" / name
+        if self._store and path.exists():
+            return np.load(path)
+        vectors = self.embed(self.encoding.source(split))
+        if self._store:
+            with (
+                contextlib.suppress(OSError),
+                storage.replacing(path) as file,
+            ):  # it may be read-only
+                np.save(file, vectors)
+        return vectors
+
+    def note_other_extractor(self, extractor: str) -> None:
+        if extractor and extractor != self.run.origin.extractor:
+            trained = self.run.origin.extractor or "pose files"
+            console.note(
+                f"These poses are from {extractor}, and the run trained on {trained}. The joints "
+                "correspond, but another extractor can lower the accuracy."
+            )
+
+    def training_dictionary(self, open_dataset: Callable[[], Dataset] | None = None) -> Dictionary:
         """The training classes, embedded on first use and then kept in the run folder."""
         path = self.run.dictionary_file(self.step)
         with contextlib.suppress(UserError):
             if (stored := Dictionary.load(path)).weights_id == self.weights_id:
                 return stored
-        dataset = dataset or self.run.training_dataset()
+        dataset = (open_dataset or self.run.training_dataset)()
         examples = self.embed_split(dataset.split("train"))
         validation = self.embed_split(dataset.splits["val"]) if "val" in dataset.splits else None
         calibration = calibrate(examples, validation, self.similarity)

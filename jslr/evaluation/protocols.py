@@ -1,85 +1,109 @@
-"""The evaluation protocols."""
+"""The protocols that rank a whole dictionary. Episodes are in `episodic`."""
 
 import dataclasses
+from collections.abc import Iterable
 
 import numpy as np
 
-from jslr.data.batch import PADDING
-from jslr.data.episodes import ClassIndex, EpisodeSampler, EpisodeSize
 from jslr.data.labels import UNKNOWN, distinct_labels, label_numbers
 from jslr.errors import require
-from jslr.evaluation.accuracy import TOPS, Z95, Result, accuracies
+from jslr.evaluation.accuracy import Result, accuracies
+from jslr.evaluation.breakdowns import Outcome, summarise
 from jslr.evaluation.embeddings import Embeddings
-from jslr.evaluation.scoring import Prototypes, rank, rank_blocks
+from jslr.evaluation.scoring import UNRANKED, Blocks, Prototypes, leave_one_out_logits, rank
+from jslr.evaluation.synonyms import Synonyms
 from jslr.models.similarity import Similarity
 
-EPISODE_QUERIES = 15
-_BLOCK_VALUES = 2**20  # of gathered embeddings, so that a block stays in cache
+FOLDS = 5
 
 
-def score_global(queries: Embeddings, support: Embeddings, similarity: Similarity) -> Result:
-    """Each query against one prototype for every class of the support."""
-    prototypes = Prototypes(support, similarity)
-    truth = label_numbers(queries.labels, prototypes.labels)
-    ranking = rank_blocks(prototypes.logits(queries.vectors), truth)
-    return {
-        "protocol": "global",
-        **accuracies(ranking.rank, queries.labels),
-        "classes": len(prototypes.labels),
-        "queries_without_support": int((truth == UNKNOWN).sum()),
-        "queries_with_twin": int(np.isin(queries.recordings, support.recordings).sum()),
-    }
+@dataclasses.dataclass(frozen=True)
+class Scorer:
+    """In every protocol, a query whose class has no support counts as wrong."""
 
+    similarity: Similarity
+    synonyms: Synonyms | None = None
 
-def largest_episode(labels: np.ndarray, recordings: np.ndarray, way: int, shot: int) -> EpisodeSize:
-    """`way` and `shot`, or the most that these clips allow."""
-    counts = np.sort(ClassIndex(np.unique(labels, return_inverse=True)[1], recordings).counts)
-    require(
-        len(counts) > 1 and counts[-2] > 1,
-        "Episodes need two classes with two different clips each.",
-    )
-    shot = min(shot, int(counts[-2]) - 1)
-    return EpisodeSize(min(way, int((counts > shot).sum())), shot, EPISODE_QUERIES)
+    def against(self, queries: Embeddings, support: Embeddings) -> Outcome:
+        prototypes = Prototypes(support, self.similarity)
+        twins = np.isin(queries.recordings, support.recordings)
+        return self.ranked(
+            queries, prototypes.logits(queries.vectors), prototypes.labels, prototypes.counts, twins
+        )
 
+    def ranked(
+        self,
+        queries: Embeddings,
+        blocks: Blocks,
+        labels: list[str],
+        counts: np.ndarray,
+        twins: np.ndarray,
+    ) -> Outcome:
+        truth = label_numbers(queries.labels, labels)
+        ranks, guesses = np.empty((2, len(queries)), int)
+        for block, logits in blocks:
+            accepted = truth[block]
+            if self.synonyms:
+                accepted = self.synonyms.best_accepted(
+                    queries.labels[block], accepted, labels, logits
+                )
+            ranks[block], guesses[block] = rank(logits, accepted)
+        shots = np.where(truth == UNKNOWN, 0, counts[truth])
+        return Outcome(ranks, np.array(labels)[guesses], shots, twins)
 
-def score_episodic(
-    clips: Embeddings, similarity: Similarity, size: EpisodeSize, episodes: int, seed: int = 0
-) -> Result:
-    """The mean over random episodes. A class takes part if it has more clips than `size.shot`."""
-    require(episodes >= 2, "An episodic score needs at least 2 episodes.")
-    names = distinct_labels(clips.labels.tolist())
-    classes = label_numbers(clips.labels, names)
-    index = ClassIndex(classes, clips.recordings)
-    size = dataclasses.replace(size, query=max(1, min(size.query, index.counts.max() - size.shot)))
-    draw = EpisodeSampler(index, size, names, size.shot).draw(np.random.default_rng(seed), episodes)
-    queries = draw.query.reshape(episodes, -1)
-    vectors = similarity.project(clips.vectors)
-    truth = np.repeat(np.arange(size.way), size.query)[None]
+    def in_turns(
+        self, queries: Embeddings, turns: Iterable[tuple[np.ndarray, Embeddings]]
+    ) -> Outcome:
+        """Each turn is a mask of queries, with the support that those are scored against."""
+        count = len(queries)
+        whole = Outcome(
+            np.full(count, UNRANKED),
+            np.full(count, "", object),
+            np.zeros(count, int),
+            np.zeros(count, bool),
+        )
+        for asked, support in turns:
+            if asked.any() and len(support):
+                for column, part in zip(whole, self.against(queries[asked], support), strict=True):
+                    column[asked] = part
+        return whole
 
-    block = max(1, _BLOCK_VALUES // (size.way * (size.shot + size.query) * vectors.shape[1]))
-    ranks = np.empty(queries.shape, int)
-    for start in range(0, episodes, block):
-        part = slice(start, start + block)
-        logits = similarity.logits(vectors[queries[part]], vectors[draw.support[part]].mean(2))
-        ranks[part] = rank(logits, truth).rank
+    def global_(
+        self, queries: Embeddings, support: Embeddings, disjoint: str | None = None
+    ) -> Result:
+        """One prototype per class. With `disjoint`, not from the query's own signer or source."""
+        if disjoint:
+            own, theirs = getattr(queries, f"{disjoint}s"), getattr(support, f"{disjoint}s")
+            require("" not in (*own, *theirs), f"Not every clip names its {disjoint}.")
+            outcome = self.in_turns(
+                queries, ((own == name, support[theirs != name]) for name in np.unique(own))
+            )
+        else:
+            outcome = self.against(queries, support)
+        return summarise("global", queries, outcome, support.labels) | {"disjoint": disjoint}
 
-    asked = queries != PADDING
-    require(asked.any(1).sum() >= 2, "Every query has a twin in its episode's support.")
-    result = accuracies(ranks[asked], classes[queries[asked]])
-    for top in TOPS:
-        means = ((ranks < top) & asked).sum(1)[asked.any(1)] / asked.sum(1)[asked.any(1)]
-        reach = Z95 * means.std(ddof=1) / np.sqrt(len(means))
-        result[f"top{top}"] = float(means.mean())
-        result[f"top{top}_interval"] = np.clip(
-            means.mean() + np.array([-reach, reach]), 0, 1
-        ).tolist()
-    return {
-        "protocol": "episodic",
-        **result,
-        "classes": size.way,
-        "way": size.way,
-        "shot": size.shot,
-        "episodes": episodes,
-        "clips": len(clips),
-        "classes_too_small": int((index.counts <= size.shot).sum()),
-    }
+    def full(self, clips: Embeddings) -> Result:
+        """Leave-one-out. The RGB paper leaves each clip in its own prototype, which flatters."""
+        prototypes = Prototypes(clips, self.similarity)
+        owners = prototypes.index.recordings
+        twins = np.bincount(owners[prototypes.index.clips])[owners] > 1
+        blocks = leave_one_out_logits(clips, prototypes)
+        outcome = self.ranked(clips, blocks, prototypes.labels, prototypes.counts - 1, twins)
+        paper = accuracies(self.against(clips, clips).ranks, clips.labels)
+        return summarise("full", clips, outcome, clips.labels) | {"with_own_clip": paper}
+
+    def kfold(self, clips: Embeddings, seed: int = 0) -> Result:
+        """Each class is dealt over the folds, so one of under five clips misses some."""
+        classes = label_numbers(clips.labels, distinct_labels(clips.labels.tolist()))
+        recordings = np.unique(clips.recordings, return_inverse=True)[1]
+        shuffled = np.random.default_rng(seed).permutation(len(clips))[recordings]
+        folds = np.unique(classes * len(clips) + shuffled, return_inverse=True)[1] % FOLDS
+        turns = ((folds == fold, clips[folds != fold]) for fold in range(FOLDS))
+        outcome = self.in_turns(clips, turns)
+        scores = [float((outcome.ranks[folds == fold] == 0).mean()) for fold in np.unique(folds)]
+        spread = {
+            "folds": scores,
+            "fold_mean": float(np.mean(scores)),
+            "fold_std": float(np.std(scores, ddof=1)) if len(scores) > 1 else 0.0,
+        }
+        return summarise("kfold", clips, outcome, clips.labels) | spread

@@ -12,6 +12,7 @@ from jslr.models.similarity import Similarity
 
 UNRANKED = np.iinfo(np.int32).max  # the rank of a class that has no prototype
 _BLOCK_VALUES = 2**24
+Blocks = Iterator[tuple[slice, np.ndarray]]  # some queries, and their (queries, classes) logits
 
 
 class Prototypes:
@@ -26,12 +27,15 @@ class Prototypes:
         self.vectors = np.add.reduceat(members, self.index.starts)
         self.vectors /= self.counts[:, None].astype(np.float32)
 
-    def logits(self, queries: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        """Blocks of queries, each with its (queries, classes) logits."""
-        size = max(1, _BLOCK_VALUES // len(self.vectors))
-        for start in range(0, len(queries), size):
-            block = slice(start, start + size)
-            yield block, self.similarity.logits(queries[block], self.vectors)
+    def logits(self, queries: np.ndarray) -> Blocks:
+        return logit_blocks(queries, self.vectors, self.similarity)
+
+
+def logit_blocks(queries: np.ndarray, prototypes: np.ndarray, similarity: Similarity) -> Blocks:
+    size = max(1, _BLOCK_VALUES // len(prototypes))
+    for start in range(0, len(queries), size):
+        block = slice(start, start + size)
+        yield block, similarity.logits(queries[block], prototypes)
 
 
 class Ranking(NamedTuple):
@@ -48,14 +52,7 @@ def rank(logits: np.ndarray, truth: np.ndarray) -> Ranking:
     return Ranking(np.where(unranked, UNRANKED, beaten), logits.argmax(-1))
 
 
-def rank_blocks(blocks: Iterator[tuple[slice, np.ndarray]], truth: np.ndarray) -> Ranking:
-    ranked = [rank(logits, truth[block]) for block, logits in blocks]
-    return Ranking(*map(np.concatenate, zip(*ranked, strict=True)))
-
-
-def leave_one_out_logits(
-    clips: Embeddings, prototypes: Prototypes
-) -> Iterator[tuple[slice, np.ndarray]]:
+def leave_one_out_logits(clips: Embeddings, prototypes: Prototypes) -> Blocks:
     """As `Prototypes.logits` for the support itself, with each clip taken out of its own class."""
     similarity, truth = prototypes.similarity, label_numbers(clips.labels, prototypes.labels)
     for block, logits in prototypes.logits(clips.vectors):

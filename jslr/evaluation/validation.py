@@ -7,10 +7,10 @@ import numpy as np
 from jslr import console
 from jslr.data.dataset import Dataset
 from jslr.errors import UserError
-from jslr.evaluation import protocols
 from jslr.evaluation.accuracy import TOPS, Result
-from jslr.evaluation.evaluate import default_episode, default_protocol
+from jslr.evaluation.evaluate import Evaluation, default_episode, default_protocol
 from jslr.evaluation.model import Encoding, Model
+from jslr.evaluation.protocols import Scorer
 from jslr.training.checkpoints import Progress
 from jslr.training.run import Run
 from jslr.training.trainer import Trainer
@@ -44,12 +44,13 @@ class Validation:
         ):
             return {}
         model = Model(self._encoding, weights, progress.step)
-        queries = model.embed_split(self._split)
         if self._episode:
-            result = protocols.score_episodic(queries, model.similarity, self._episode, _EPISODES)
+            result = Evaluation(model, self._split).episodic(episodes=_EPISODES)
+        elif model.classifier:
+            result = Evaluation(model, self._split).head()
         else:
-            support = model.embed_split(self._dataset.split("train"))
-            result = protocols.score_global(queries, support, model.similarity)
+            queries, support = map(model.embed_split, (self._split, self._dataset.split("train")))
+            result = Scorer(model.similarity).global_(queries, support)
         console.note(
             f"Step {progress.step}: val top-1 {result['top1']:.2%}, top-5 {result['top5']:.2%}"
         )
@@ -60,8 +61,8 @@ class Validation:
                 "synthetic": self._run.origin.synthetic,
             }
             self.best = result | context
-            if not self._episode:  # the training clips are embedded already
-                model.training_dictionary(self._dataset)
+            if result["protocol"] == "global":  # the training clips are embedded already
+                model.training_dictionary(lambda: self._dataset)
         return {f"val_top{top}": result[f"top{top}"] for top in TOPS}
 
     def store_prototypes(self, weights: dict[str, Any], progress: Progress) -> None:
@@ -72,7 +73,7 @@ class Validation:
                 "`jslr evaluate` or `jslr predict` will do it. Keep the dataset until then."
             )
             return
-        Model(self._encoding, weights, step).training_dictionary(self._dataset)
+        Model(self._encoding, weights, step).training_dictionary(lambda: self._dataset)
 
     def _too_slow(self, progress: Progress) -> bool:
         """Whether embedding the training clips would outweigh a short trial."""

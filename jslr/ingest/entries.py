@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from jslr.data.records import ClipInfo
 from jslr.errors import ClipError
@@ -28,6 +29,12 @@ class Entry:
     # Width, height and fps as the source states them. They override a pose file's own.
     camera: dict[str, float] = dataclasses.field(default_factory=dict)
     span: Span = dataclasses.field(default_factory=Span)
+    arrays: Any = None  # the clip itself, where it comes from memory and `path` only names it
+
+
+def as_text(name: str) -> str:
+    """A file name may hold bytes that are not text."""
+    return name.encode(errors="backslashreplace").decode()
 
 
 def check_file(path: Path) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jslr.data.labels import clean_label
 from jslr.data.records import ClipInfo
-from jslr.ingest.entries import SPLIT_NAMES, Entry
+from jslr.ingest.entries import SPLIT_NAMES, Entry, as_text
 from jslr.ingest.pose_files import POSE_SUFFIXES
 from jslr.ingest.video import VIDEO_SUFFIXES
 
@@ -28,11 +28,6 @@ def clip_files(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def _text(name: str) -> str:
-    """A file name may hold bytes that are not text."""
-    return name.encode(errors="backslashreplace").decode()
-
-
 def read_folders(root: Path) -> list[Entry]:
     tops = _subfolders(root)
     by_split = all(top.name.lower() in SPLIT_NAMES and _subfolders(top) for top in tops)
@@ -43,7 +38,7 @@ def read_folders(root: Path) -> list[Entry]:
         Entry(
             path,
             ClipInfo(
-                _text(path.relative_to(root).as_posix()), clean_label(_text(sign.name)), split
+                as_text(path.relative_to(root).as_posix()), clean_label(as_text(sign.name)), split
             ),
         )
         for split, folder in splits

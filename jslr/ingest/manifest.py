@@ -1,12 +1,12 @@
 """Manifests: CSV files with a row per clip, as people and spreadsheets save them."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
+from jslr import spreadsheet
 from jslr.data.labels import clean_label
 from jslr.data.records import CAMERA, ClipInfo
 from jslr.errors import UserError, require
@@ -14,15 +14,10 @@ from jslr.ingest.entries import SPLIT_NAMES, Entry
 
 _COLUMNS = ("path", "label", "split", "signer", "source", *CAMERA)
 _HEADER_WITHIN = 20  # lines, to allow for titles
-MAX_BYTES = 500_000_000
 
 
 def read_manifest(path: Path) -> list[Entry]:
-    require(path.stat().st_size <= MAX_BYTES, f"{path} is over {MAX_BYTES // 10**6} MB.")
-    try:
-        lines = list(io.StringIO(path.read_text(encoding="utf-8-sig")))
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    lines = spreadsheet.read_lines(path)
     try:
         rows = list(_rows(path, lines))
     except csv.Error as error:

@@ -13,6 +13,7 @@ from jslr.data.records import ClipInfo, Content, content_of
 from jslr.errors import ClipError, UserError
 from jslr.ingest.entries import Entry
 from jslr.ingest.extraction_cache import ExtractionCache
+from jslr.ingest.layouts import MEDIAPIPE
 from jslr.ingest.readers import ClipReader, attempts
 from jslr.spreadsheet import write_csv
 
@@ -67,6 +68,8 @@ def prepare(
     classes = len({label_key(row["label"]) for row in rows})
     splits = ", ".join(f"{sizes[split]} {split}" for split in SPLITS if split in sizes)
     lines = [f"{len(rows)} clips of {classes} signs in {out} ({splits})."]
+    if MEDIAPIPE in reader.extractors:
+        lines.append(f"{MEDIAPIPE} points were mapped to COCO-WholeBody joints.")
     if skipped:
         lines.append(f"{len(skipped)} clips were skipped; {out / 'skipped.csv'} says why.")
     if twins:

@@ -7,34 +7,44 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+import numpy as np
+
 from jslr.data.dataset import Origin
 from jslr.data.records import Clip
 from jslr.errors import ClipError
 from jslr.ingest.entries import Entry, check_file
 from jslr.ingest.extractors import ExtractorChoice
-from jslr.ingest.pose_files import POSE_SUFFIXES, read_pose
-from jslr.ingest.video import open_video, steady_frames
+from jslr.ingest.pose_files import POSE_SUFFIXES, given_pose, read_pose
+from jslr.ingest.video import open_video, planes_of_rgb, steady_frames
 from jslr.video.clip import FrameClip, encode_centre
 
 T = TypeVar("T")
 
 
 def is_video(entry: Entry) -> bool:
-    return entry.path.suffix.lower() not in POSE_SUFFIXES
+    return entry.arrays is None and entry.path.suffix.lower() not in POSE_SUFFIXES
 
 
 class ClipReader:
     def __init__(self, origin: Origin, choice: ExtractorChoice) -> None:
         self.origin, self._choice = origin, choice
+        self.extractors: set[str] = set()  # of the poses read so far; "" where a file does not tell
         self._extractor: Any = None
         self._loading = threading.Lock()
 
     def __call__(self, entry: Entry) -> Clip:
-        check_file(entry.path)
+        if entry.arrays is None:
+            check_file(entry.path)
         if self.origin.modality == "frames":
-            return self._frames(entry)
+            return self._frames(entry) if entry.arrays is None else self._given_frames(entry.arrays)
         if not is_video(entry):
-            return read_pose(entry.path, entry.camera)
+            clip = (
+                read_pose(entry.path, entry.camera)
+                if entry.arrays is None
+                else given_pose(entry.arrays)
+            )
+            self.extractors.add(clip.mapped_from)
+            return clip
         with open_video(entry.path):  # no model is fetched for the sake of a broken file
             pass
         with self._loading:
@@ -42,18 +52,29 @@ class ClipReader:
                 from jslr.ingest.rtm import PoseExtractor
 
                 self._extractor = PoseExtractor(self._choice)
+        self.extractors.add(self._choice.identity)
         return self._extractor(entry.path, entry.span)
+
+    def _given_frames(self, images: Any) -> FrameClip:
+        shape: tuple[int, ...] = getattr(images, "shape", ())
+        if len(shape) != 4 or shape[3] != 3 or not all(shape) or images.dtype != np.uint8:
+            raise ClipError("frames must be a uint8 array of shape (frames, height, width, 3)")
+        sides = self._fitted(shape[2], shape[1])
+        return FrameClip([encode_centre(planes_of_rgb(image, *sides)) for image in images])
+
+    def _fitted(self, *sides: int) -> list[int]:
+        """The even width and height to scale a frame to, before its centre is cut out."""
+        size, crop = self.origin.size, self.origin.fit == "crop"
+        return [2 * round(side * size / min(sides) / 2) if crop else size for side in sides]
 
     def _frames(self, entry: Entry) -> FrameClip:
         if not is_video(entry):
             raise ClipError("it is a pose file, and frames need a video")
-        size, crop, jpegs = self.origin.size, self.origin.fit == "crop", []
         with open_video(entry.path) as video:
-            for frame in video.frames(entry.span):
-                sides = video.width, video.height
-                scale = size / min(sides) / 2
-                fitted = [2 * round(side * scale) if crop else size for side in sides]
-                jpegs.append(encode_centre(video.upright_planes(frame, *fitted)))
+            jpegs = [
+                encode_centre(video.upright_planes(frame, *self._fitted(video.width, video.height)))
+                for frame in video.frames(entry.span)
+            ]
         order, fps = steady_frames(video.times)
         return FrameClip([jpegs[at] for at in order], video.width, video.height, fps)
 

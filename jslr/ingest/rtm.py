@@ -14,7 +14,7 @@ from jslr.errors import ClipError, UserError, require
 from jslr.extras import import_extra
 from jslr.ingest.entries import Span
 from jslr.ingest.extractors import ExtractorChoice
-from jslr.ingest.tracking import signer_boxes
+from jslr.ingest.tracking import ABSENT, signer_among_boxes
 from jslr.ingest.video import Video, open_video, steady_frames
 from jslr.pose.clip import PoseClip
 from jslr.pose.skeleton import WHOLEBODY_JOINTS
@@ -53,7 +53,8 @@ class PoseExtractor:
             # YOLOX was trained on BGR, and the pose models on RGB.
             images = (np.ascontiguousarray(rgb[..., ::-1]) for rgb in _images(video, span))
             detections = [np.reshape(self._detector(image), (-1, 4)) for image in images]
-        boxes = signer_boxes(detections, video.width)
+        chosen = enumerate(signer_among_boxes(detections, video.width))
+        boxes = {frame: detections[frame][box] for frame, box in chosen if box != ABSENT}
         if not boxes:
             raise ClipError("nobody is seen in it")
 

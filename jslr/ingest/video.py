@@ -22,6 +22,7 @@ _OPTIONS = {
     "format_whitelist": "mov,matroska,avi,flv,swf,mpeg,mpegts,asf,ogg,gif",
     "protocol_whitelist": "file",
 }
+_SCALING: dict[str, Any] = {"interpolation": "AREA", "threads": 1}  # clips run in parallel
 _ROUNDING = 1e-3  # seconds
 _USUAL_FPS = 25.0
 
@@ -74,27 +75,12 @@ class Video:
         """The frame as RGB of this size."""
         turns = _quarter_turns(frame)
         sides = (height, width) if turns % 2 else (width, height)
-        rgb = self._reformatter.reformat(frame, *sides, "rgb24", interpolation="AREA", threads=1)
+        rgb = self._reformatter.reformat(frame, *sides, "rgb24", **_SCALING)
         return np.rot90(rgb.to_ndarray(), turns)
 
     def upright_planes(self, frame: av.VideoFrame, width: int, height: int) -> list[np.ndarray]:
         """As `upright`, in JPEG's own Y, Cb and Cr, which halves the cost. Sizes are even."""
-        turns = _quarter_turns(frame)
-        sides = (height, width) if turns % 2 else (width, height)
-        scaled = self._reformatter.reformat(
-            frame,
-            *sides,
-            "yuv420p",
-            dst_colorspace="ITU601",
-            dst_color_range="JPEG",
-            interpolation="AREA",
-            threads=1,
-        )
-        rows = ((np.frombuffer(plane, np.uint8), plane) for plane in scaled.planes)
-        return [
-            np.rot90(data.reshape(plane.height, -1)[:, : plane.width], turns)
-            for data, plane in rows
-        ]
+        return _planes(self._reformatter, frame, width, height)
 
     def _timed_frames(self, start: float) -> Iterator[tuple[float, av.VideoFrame]]:
         stream, tick = self._stream, float(self._stream.time_base)
@@ -142,6 +128,22 @@ def open_video(path: Path) -> Iterator[Video]:
             is_page = file.read(200).lstrip().startswith(b"<")
         cause = "a web page, not a video" if is_page else f"no video, or cut off ({error.strerror})"
         raise ClipError(f"it is {cause}") from error
+
+
+def planes_of_rgb(image: np.ndarray, width: int, height: int) -> list[np.ndarray]:
+    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")
+    return _planes(VideoReformatter(), frame, width, height)
+
+
+def _planes(reformatter: Any, frame: av.VideoFrame, width: int, height: int) -> list[np.ndarray]:
+    turns = _quarter_turns(frame)
+    sides = (height, width) if turns % 2 else (width, height)
+    colours = {"dst_colorspace": "ITU601", "dst_color_range": "JPEG"}
+    scaled = reformatter.reformat(frame, *sides, "yuv420p", **colours, **_SCALING)
+    rows = ((np.frombuffer(plane, np.uint8), plane) for plane in scaled.planes)
+    return [
+        np.rot90(data.reshape(plane.height, -1)[:, : plane.width], turns) for data, plane in rows
+    ]
 
 
 def steady_frames(times: Sequence[float]) -> tuple[np.ndarray, float]:

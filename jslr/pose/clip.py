@@ -19,6 +19,7 @@ class PoseClip:
     width: float = 0.0
     height: float = 0.0
     fps: float = 0.0
+    mapped_from: str = ""  # the layout that the file had, if another
 
     def __post_init__(self) -> None:
         if self.keypoints.shape[1:] != (WHOLEBODY_JOINTS, 2):

@@ -15,15 +15,15 @@ _OVERSAMPLING = 2  # Pillow's lines have hard edges
 
 def draw_over(images: Sequence[Image.Image], clip: PoseClip, frames: Sequence[int]) -> None:
     """Draws each of the clip's `frames` on the video image that it came from."""
-    points, confidence, _ = confident_points(clip, _SETTINGS)
+    points, seen = confident_points(clip, _SETTINGS)
     for image, frame in zip(images, frames, strict=True):
-        _draw(image, points[:, frame].T * image.width / clip.width, confidence[frame] > 0)
+        _draw(image, points[:, frame].T * image.width / clip.width, seen[frame])
 
 
 def skeleton_images(clip: PoseClip, count: int, size: int) -> list[Image.Image]:
     """`count` square pictures, evenly spread over the frames that show something."""
-    points, confidence, _ = confident_points(clip, _SETTINGS)
-    seen, canvas = confidence > 0, size * _OVERSAMPLING
+    points, seen = confident_points(clip, _SETTINGS)
+    canvas = size * _OVERSAMPLING
     shown = np.flatnonzero(seen.any(1))
     if not len(shown):
         return [Image.new("RGB", (size, size), "white")] * count

@@ -1,6 +1,11 @@
-"""The paper's three-stage normalisation, for training, evaluation and prediction alike."""
+"""The paper's three-stage normalisation, for training, evaluation, prediction and export alike.
+
+It runs on NumPy arrays and, for an export, on JAX's. So it masks where it might index, and
+selects where it might branch. Points are (2, frames, joints).
+"""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -9,12 +14,13 @@ from jslr.pose import skeleton
 from jslr.pose.clip import PoseClip
 from jslr.pose.skeleton import JOINT_SETS, JointSet, Part
 
+Array = Any
+PARTS = ("body", "hands", "face")
 # The usual ratio of the body's box to the median hand, so that both give a similar scale.
 BOX_PER_HAND = 4.6
-_ESTIMATED_BOX_LIMIT = 4
+_ESTIMATED_BOX_LIMIT = 4  # an estimated box may not hold the hands' whole path
 _FRACTION_LIMIT = 3.0  # frame fractions overshoot 1 a little; pixels are far larger
-_SHOULDERS = [skeleton.LEFT_SHOULDER, skeleton.RIGHT_SHOULDER]
-PARTS = ("body", "hands", "face")
+_SHOULDERS = (skeleton.LEFT_SHOULDER, skeleton.RIGHT_SHOULDER)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,123 +42,143 @@ class PoseSettings:
 
 def normalise(clip: PoseClip, settings: PoseSettings) -> np.ndarray:
     """(frames, joints, 3): x, y and the confidence, in units of the body's box; 0 where unseen."""
-    layout = settings.joint_set
-    points, confidence, frame_size = confident_points(clip, settings)
-    if not confidence.any():
+    features, active = normalise_arrays(*_arrays(clip), settings)
+    if not features.any():
         raise ClipError(f"nobody is seen in it (no confident {' or '.join(settings.parts)} joint)")
-    if settings.trim_idle:
-        active = _active_frames(points, confidence, layout)
-        points, confidence = points[:, active], confidence[active]
-    seen = confidence > 0
-    centre, scale = _box(points, seen, layout, frame_size)
+    return features[active]
 
-    body = layout.span(layout.body)
+
+def normalise_arrays(
+    keypoints: Array, scores: Array, size: Array, settings: PoseSettings
+) -> tuple[Array, Array]:
+    """Features for every frame, and which frames to use. `size` is width and height, or zeros."""
+    xp, layout = keypoints.__array_namespace__(), settings.joint_set
+    points, confidence, size = _confident(keypoints, scores, size, settings)
+    active = xp.ones(confidence.shape[0], bool)
+    if settings.trim_idle:
+        active = _active_frames(points[:, :, layout.hands], confidence[:, layout.hands] > 0)
+    seen = (confidence > 0) & active[:, None]
+    centre, scale, limit = _box(points, seen, layout, size)
+
+    moved = [2 * (points[:, :, layout.span(layout.body)] - centre[:, None, None])]
     for part in layout.parts[1:]:
-        points[:, :, layout.span(part)] -= _root(points, seen, layout, part)[..., None]
-    points[:, :, body] = 2 * (points[:, :, body] - centre[:, None, None])
-    # A box that is only estimated may not hold the hands' whole path.
-    limit = 1 if _has_torso(seen, layout) else _ESTIMATED_BOX_LIMIT
-    return np.stack([*np.clip(points / scale, -limit, limit) * seen, confidence], axis=-1)
+        moved.append(points[:, :, layout.span(part)] - _root(points, seen, layout, part)[..., None])
+    x, y = xp.clip(xp.concatenate(moved, axis=2) / scale, -limit, limit) * seen
+    return xp.stack([x, y, confidence], axis=-1, dtype=np.float32), active
+
+
+def confident_points(clip: PoseClip, settings: PoseSettings) -> tuple[np.ndarray, np.ndarray]:
+    """The joint set's points in square units, and whether each is seen."""
+    points, confidence, _ = _confident(*_arrays(clip), settings)
+    return points, confidence > 0
 
 
 def seen_parts(clip: PoseClip) -> set[str]:
     """The parts that a clip shows. Wrists without shoulders are no body."""
-    layout = PoseSettings().joint_set
-    seen = confident_points(clip, PoseSettings())[1] > 0
-    shown = {
-        "body": _has_torso(seen, layout),
-        "hands": seen[:, layout.hands].any(),
-        "face": seen[:, layout.span(layout.face)].any(),
-    }
-    return {part for part in PARTS if shown[part]}
+    layout, seen = PoseSettings().joint_set, confident_points(clip, PoseSettings())[1]
+    shown = (
+        _has_torso(seen, layout),
+        seen[:, layout.hands].any(),
+        seen[:, layout.span(layout.face)].any(),
+    )
+    return {part for part, is_shown in zip(PARTS, shown, strict=True) if is_shown}
 
 
-def confident_points(
-    clip: PoseClip, settings: PoseSettings
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Points (2, frames, joints) in square units, gated confidences, and the frame's size."""
-    layout = settings.joint_set
+def _arrays(clip: PoseClip) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    keypoints, scores = (np.asarray(values, np.float32) for values in (clip.keypoints, clip.scores))
+    return keypoints, scores, np.array([clip.width, clip.height], np.float32)
+
+
+def _confident(
+    keypoints: Array, scores: Array, size: Array, settings: PoseSettings
+) -> tuple[Array, Array, Array]:
+    xp, layout = keypoints.__array_namespace__(), settings.joint_set
     joints = np.array(layout.joints)
-    stored = np.minimum(joints, skeleton.WHOLEBODY_JOINTS - 1)
-    points = np.stack([clip.keypoints[:, stored, axis] for axis in (0, 1)], dtype=np.float32)
-    scores = clip.scores[:, stored].astype(np.float32)
-    if skeleton.NECK in layout.joints:
-        neck = layout.joints.index(skeleton.NECK)
-        points[:, :, neck] = clip.keypoints[:, _SHOULDERS].mean(1).T
-        scores[:, neck] = clip.scores[:, _SHOULDERS].min(1)
+    is_neck = joints == skeleton.NECK
+    stored = np.where(is_neck, _SHOULDERS[0], joints)
+    points, confidence = (
+        xp.stack([keypoints[:, stored, axis] for axis in (0, 1)]),
+        scores[:, stored],
+    )
+    if is_neck.any():
+        right = _SHOULDERS[1]
+        points = xp.where(is_neck, (points + keypoints[:, right].T[..., None]) / 2, points)
+        confidence = xp.where(is_neck, xp.minimum(confidence, scores[:, right, None]), confidence)
 
-    scores[~(np.isfinite(points).all(0) & np.isfinite(scores))] = 0
-    if scores.max() > 1:  # some extractors score up to about 5
-        scores = np.minimum(scores / max(1.0, float(np.quantile(scores[scores > 0], 0.95))), 1)
-    scores[scores <= np.float32(settings.threshold)] = 0
-    for part, name in zip(layout.parts, ("body", "hands", "hands", "face"), strict=True):
-        if name not in settings.parts:
-            scores[:, layout.span(part)] = 0
-    points = np.where(scores > 0, points, 0)
+    usable = xp.isfinite(points).all(0) & xp.isfinite(confidence) & (confidence > 0)
+    # Some extractors score up to about 5.
+    confidence = xp.minimum(confidence / xp.maximum(_quantile(confidence, usable, 0.95), 1), 1)
+    wanted = [name in settings.parts for name in ("body", "hands", "hands", "face")]
+    usable &= np.repeat(wanted, [len(part.joints) for part in layout.parts])
+    usable &= confidence > np.float32(settings.threshold)
+    points, confidence = xp.where(usable, points, 0), xp.where(usable, confidence, 0)
 
     # The hands' trajectory lives in the body's wrists, so fill those in from the hands.
     for hand in (layout.left, layout.right):
-        root, wrist = layout.joints.index(hand.root), layout.joints.index(hand.anchor)
-        missing = scores[:, wrist] == 0
-        points[:, missing, wrist] = points[:, missing, root]
-        scores[missing, wrist] = scores[missing, root]
+        root, missing = layout.joints.index(hand.root), (joints == hand.anchor) & ~usable
+        points = xp.where(missing, points[:, :, root, None], points)
+        confidence = xp.where(missing, confidence[:, root, None], confidence)
 
-    size_known = clip.width > 0 and clip.height > 0
-    frame_size = np.array([clip.width, clip.height], np.float32) * size_known
-    if np.abs(points).max() < _FRACTION_LIMIT:
-        frame_size = frame_size if size_known else np.ones(2, np.float32)
-        points *= frame_size[:, None, None]
-    return points, scores, frame_size
+    in_fractions = xp.abs(points).max() < _FRACTION_LIMIT
+    size = xp.where((size > 0).all(), size, in_fractions * xp.ones_like(size))
+    return points * xp.where(in_fractions, size, 1)[:, None, None], confidence, size
 
 
-def _active_frames(points: np.ndarray, confidence: np.ndarray, layout: JointSet) -> np.ndarray:
+def _quantile(values: Array, counted: Array, share: float) -> Array:
+    """The lower quantile of the counted values; 0 if there are none."""
+    xp, count = values.__array_namespace__(), counted.sum()
+    ordered = xp.sort(xp.where(counted, values, np.inf).ravel())
+    place = xp.maximum(count - 1, 0) * round(100 * share) // 100
+    return xp.where(count > 0, ordered[place], 0)
+
+
+def _active_frames(hands: Array, seen: Array) -> Array:
     """The frames with a hand in view, less any at the ends in which the hands are frozen."""
-    in_view = np.flatnonzero(confidence[:, layout.hands].any(1))
-    if not len(in_view):
-        return np.arange(len(confidence))
-    moves = np.flatnonzero(np.diff(points[:, in_view, layout.hands], axis=1).any((0, 2)))
-    return in_view[moves[0] : moves[-1] + 2] if len(moves) else in_view
+    xp, in_view = hands.__array_namespace__(), seen.any(1)
+    frames = xp.arange(in_view.shape[0])
+    first, last = xp.argmax(in_view), xp.argmax(frames * in_view)
+    after_start, before_end = (
+        (hands != hands[:, end][:, None]).any((0, 2)) & in_view for end in (first, last)
+    )
+    # One frame of each frozen end stays.
+    kept = (frames >= xp.argmax(after_start) - 1) & (frames <= xp.argmax(frames * before_end) + 1)
+    kept = xp.where(after_start.any(), kept, True)
+    return xp.where(in_view.any(), in_view & kept, True)
 
 
-def _has_torso(seen: np.ndarray, layout: JointSet) -> bool:
-    return bool(seen[:, [layout.joints.index(joint) for joint in _SHOULDERS]].any())
+def _has_torso(seen: Array, layout: JointSet) -> Array:
+    return seen[:, np.array([layout.joints.index(joint) for joint in _SHOULDERS])].any()
 
 
-def _bounds(points: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, float]:
-    """The centre and the longer side of the box around the seen points."""
-    low, high = points[:, seen].min(1), points[:, seen].max(1)
-    return (low + high) / 2, float((high - low).max())
+def _bounds(points: Array, seen: Array, axis: Any) -> tuple[Array, Array]:
+    """The centre and the longer side of the box around the seen points; zeros without any."""
+    xp, far = points.__array_namespace__(), np.float32(1e30)
+    low, high = xp.where(seen, points, far).min(axis), xp.where(seen, points, -far).max(axis)
+    return (low + high) / 2, xp.maximum((high - low).max(0), 0)
 
 
-def _hand_size(points: np.ndarray, seen: np.ndarray, layout: JointSet) -> float:
-    """The median over frames of the longer side of a hand's box; 0 without hands."""
-    spans = [layout.span(hand) for hand in (layout.left, layout.right)]
-    hands = np.concatenate([points[:, :, span] for span in spans], axis=1)
-    shown = np.concatenate([seen[:, span] for span in spans])
-    usable = shown.sum(1) > 1
-    hands = np.where(shown[usable], hands[:, usable], np.nan)
-    sides = (np.fmax.reduce(hands, axis=2) - np.fmin.reduce(hands, axis=2)).max(0)
-    return float(np.median(sides)) if len(sides) else 0.0
+def _box(points: Array, seen: Array, layout: JointSet, size: Array) -> tuple[Array, Array, Array]:
+    """Centre, scale and the limit of values: from the body, else the hands and the frame."""
+    xp = points.__array_namespace__()
+    body, left, right, _ = (
+        (points[:, :, span], seen[:, span]) for span in map(layout.span, layout.parts)
+    )
+    hand_sides = xp.stack([_bounds(*hand, axis=2)[1] for hand in (left, right)])
+    hand_side = _quantile(hand_sides, hand_sides > 0, 0.5)
+    body_centre, body_side = _bounds(*body, axis=(1, 2))
+    centre, side = _bounds(points, seen, axis=(1, 2))
+
+    centre = xp.where(size.any(), size / 2, centre)
+    side = xp.where(hand_side > 0, BOX_PER_HAND * hand_side, xp.where(side > 0, side, 1))
+    by_body = _has_torso(seen, layout) & (body_side > hand_side)
+    limit = xp.where(by_body, np.float32(1), np.float32(_ESTIMATED_BOX_LIMIT))
+    return xp.where(by_body, body_centre, centre), xp.where(by_body, body_side, side), limit
 
 
-def _box(
-    points: np.ndarray, seen: np.ndarray, layout: JointSet, frame_size: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """The clip's centre and scale: from the body, or failing that the hands and the frame."""
-    hand_size = _hand_size(points, seen, layout)
-    if _has_torso(seen, layout):
-        body = layout.span(layout.body)
-        centre, side = _bounds(points[:, :, body], seen[:, body])
-        if side > hand_size:
-            return centre, side
-    centre, side = _bounds(points, seen)
-    return frame_size / 2 if frame_size.any() else centre, BOX_PER_HAND * hand_size or side or 1.0
-
-
-def _root(points: np.ndarray, seen: np.ndarray, layout: JointSet, part: Part) -> np.ndarray:
+def _root(points: Array, seen: Array, layout: JointSet, part: Part) -> Array:
     """(2, frames): the part's root, else the body joint it hangs from, else its own mean."""
-    span = layout.span(part)
-    root = points[:, :, span].sum(2) / np.maximum(seen[:, span].sum(1), 1)
+    xp, span = points.__array_namespace__(), layout.span(part)
+    root = points[:, :, span].sum(2) / xp.maximum(seen[:, span].sum(1, dtype=np.float32), 1)
     for joint in map(layout.joints.index, (part.anchor, part.root)):
-        root = np.where(seen[:, joint], points[:, :, joint], root)
+        root = xp.where(seen[:, joint], points[:, :, joint], root)
     return root

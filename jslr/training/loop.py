@@ -13,7 +13,7 @@ import numpy as np
 from jslr import console
 from jslr.data.loader import prefetched
 from jslr.errors import UserError, require
-from jslr.training import checkpoints, hosts
+from jslr.training import hosts
 from jslr.training.checkpoints import CheckpointWriter, Progress
 from jslr.training.interrupts import stop_requests
 from jslr.training.logs import Line, MetricsLog
@@ -54,11 +54,10 @@ class Loop:
         self._writer = CheckpointWriter(run, progress)
         self._log = MetricsLog(run, progress.step) if hosts.is_lead() else None
 
-    def train(self, profile: bool = False) -> None:
+    def train(self, state: State, profile: bool = False) -> None:
         """Trains to the last step, updating `progress`. `profile` traces a few early steps."""
         schedule, first = self._schedule, self._progress.step + 1
         steps = range(first, schedule.steps + 1)
-        state = self._starting_state()
         with contextlib.ExitStack() as stack:
             if self._log:
                 stack.callback(self._log.close)
@@ -90,14 +89,6 @@ class Loop:
                     self._record(step, stepper, stopping)
                 if stopping:
                     raise KeyboardInterrupt(f"Saved step {step}; the same command resumes.")
-
-    def _starting_state(self) -> State:
-        if not (step := self._progress.step):
-            return self._trainer.initial_state()
-        console.note(f"Resuming from step {step}.")
-        abstract = self._trainer.abstract_state.opt_state
-        opt_state = checkpoints.load_opt_state(self._run, step, abstract)
-        return State(**checkpoints.load_weights(self._run, step), opt_state=opt_state)
 
     def _record(self, step: int, stepper: Stepper, stopping: bool) -> None:
         """Logs, validates and saves, as far as each is due."""

@@ -111,10 +111,10 @@ class Run:
 
 def check_same_config(workdir: Path, config: ConfigDict) -> None:
     if (workdir / RUN_FILE).exists():
-        differences = _differences(Run.open(workdir).config, config)
+        changes = differences(Run.open(workdir).config, config)
         require(
-            not differences,
-            f"{workdir} holds a run of another config: {'; '.join(differences[:6])}. "
+            not changes,
+            f"{workdir} holds a run of another config: {'; '.join(changes[:6])}. "
             "Choose another --workdir.",
         )
 
@@ -126,13 +126,16 @@ def exclusive(workdir: Path) -> Iterator[None]:
         yield
 
 
-def _differences(stored: ConfigDict, wanted: ConfigDict) -> list[str]:
-    def plain(config: ConfigDict) -> dict[str, Any]:
-        return flatten(json.loads(json.dumps(config.to_dict())))
+def identity(config: ConfigDict) -> dict[str, Any]:
+    """The keys that make a run what it is, as JSON stores them."""
+    flat = flatten(json.loads(json.dumps(config.to_dict())))
+    return {key: value for key, value in flat.items() if not key.startswith(_FREE_KEYS)}
 
-    old, new = plain(stored), plain(wanted)
+
+def differences(stored: ConfigDict, wanted: ConfigDict) -> list[str]:
+    old, new = identity(stored), identity(wanted)
     return [
         f"{key} is {old.get(key, 'unset')} there and {new.get(key, 'unset')} here"
         for key in old | new
-        if old.get(key) != new.get(key) and not key.startswith(_FREE_KEYS)
+        if old.get(key) != new.get(key)
     ]

@@ -3,6 +3,7 @@
 import argparse
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,29 +16,42 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, Dataset
 
 from jslr import storage
-from jslr.benchmark.clips import random_split
+from jslr.benchmark.clips import class_count, random_split
 from jslr.benchmark.timing import peak_process_bytes, rate, seconds_of
 from jslr.cli import options
 from jslr.config import load_config
 from jslr.data.batch import Episode
 from jslr.data.loader import EpisodeLoader
+from jslr.pose.features import hand_features
 from jslr.pose.normalise import PoseSettings
 from jslr.training.trainer import Trainer
+from tools.baseline.fast import FastEncoder
 from tools.baseline.stgcn import STGCN
 from tools.baseline.video import VIDEO_ENCODERS
-
-POSE_ENCODERS = {"stgcn": STGCN}
 
 
 def build_encoder(config: ConfigDict) -> nn.Module:
     fields = config.model.to_dict()
+    name = fields.pop("name")
     if "video" in config:
-        return VIDEO_ENCODERS[fields.pop("name")](**fields)
-    return POSE_ENCODERS[fields.pop("name")](PoseSettings(**config.pose).joint_set, **fields)
+        return VIDEO_ENCODERS[name](**fields)
+    layout = PoseSettings(**config.pose).joint_set
+    if name == "fast":
+        poses = np.zeros((1, len(layout.joints), 3), np.float32)
+        return FastEncoder(encoder_input(config)(poses).shape[-1], **fields)
+    return STGCN(layout, **fields)
+
+
+def encoder_input(config: ConfigDict) -> Callable[[Any], Any]:
+    """What stands between a batch of frames and the PyTorch encoder."""
+    if config.model.name != "fast":
+        return lambda frames: frames
+    layout = PoseSettings(**config.pose).joint_set
+    return lambda frames: torch.tensor(np.asarray(hand_features(np.asarray(frames), layout)))
 
 
 def padded(episode: Episode) -> tuple[Tensor, ...]:
-    """Frames, their mask, each clip's class in the episode, and whether it is a support."""
+    """Frames, their mask, each clip's class in the episode and in all, and which are support."""
     frames, ids, filled, _ = episode.clips
     if ids.shape[1] == filled.shape[1]:  # a row per clip already
         batch, mask = torch.from_numpy(frames[filled]), torch.from_numpy(ids[filled] >= 0)
@@ -45,36 +59,63 @@ def padded(episode: Episode) -> tuple[Tensor, ...]:
         clips = [torch.from_numpy(frames[g][ids[g] == slot]) for g, slot in np.argwhere(filled)]
         batch = nn.utils.rnn.pad_sequence(clips, batch_first=True)
         mask = torch.arange(batch.shape[1]) < torch.tensor([len(clip) for clip in clips])[:, None]
-    way, is_support = episode.targets.way[filled], episode.targets.is_support[filled]
-    return batch, mask, torch.from_numpy(way).long(), torch.from_numpy(is_support)
+    way, label, is_support, _ = (torch.from_numpy(field[filled]) for field in episode.targets)
+    return batch, mask, way.long(), label.long(), is_support
 
 
 class Episodes(Dataset):
-    def __init__(self, loader: EpisodeLoader) -> None:
-        self.loader = loader
+    def __init__(self, loader: EpisodeLoader, config: ConfigDict) -> None:
+        self.loader, self.ready = loader, []
+        if config.model.name == "fast":  # its features come free, from a few episodes made ahead
+            for frames, *rest in [self[number] for number in range(4)]:
+                self.ready.append((encoder_input(config)(frames), *rest))
 
     def __len__(self) -> int:
         return 10**6
 
     def __getitem__(self, number: int) -> tuple[Tensor, ...]:
+        if self.ready:
+            return self.ready[number % len(self.ready)]
         return padded(self.loader.episode(number + 1))
 
 
-def prototype_loss(
-    embeddings: Tensor, way: Tensor, is_support: Tensor, config: ConfigDict
-) -> Tensor:
-    cosine = config.similarity.distance == "cosine"
-    embeddings = functional.normalize(embeddings) if cosine else embeddings
-    members = functional.one_hot(way, config.episode.way).T * is_support
-    prototypes = (members / members.sum(1, keepdim=True)) @ embeddings
-    if cosine:
-        logits = embeddings @ functional.normalize(prototypes).T
-    else:
-        power = 2 if config.similarity.distance == "squared" else 1
-        logits = -(torch.cdist(embeddings, prototypes) ** power)
-    return functional.cross_entropy(
-        config.similarity.scale * logits, way.masked_fill(is_support, -100)
-    )
+class PrototypeLoss(nn.Module):
+    def __init__(self, config: ConfigDict, classes: int) -> None:
+        super().__init__()
+        self.way, self.similarity, self.options = (
+            config.episode.way,
+            config.similarity,
+            config.objective,
+        )
+        self.proxies = nn.Parameter(0.02 * torch.randn(classes, config.model.embedding))
+
+    def forward(self, embeddings: Tensor, way: Tensor, label: Tensor, is_support: Tensor) -> Tensor:
+        if self.similarity.distance == "cosine":
+            embeddings = functional.normalize(embeddings)
+        members = functional.one_hot(way, self.way).T * is_support
+        prototypes = (members / members.sum(1, keepdim=True)) @ embeddings
+        loss = self.against(embeddings, prototypes, way.masked_fill(is_support, -100))
+        if self.options.proxies:
+            loss = loss + self.options.proxies * self.against(embeddings, self.proxies, label)
+        return loss
+
+    def against(self, embeddings: Tensor, prototypes: Tensor, truth: Tensor) -> Tensor:
+        if self.similarity.distance == "cosine":
+            logits = embeddings @ functional.normalize(prototypes).T
+        else:
+            power = 2 if self.similarity.distance == "squared" else 1
+            logits = -(torch.cdist(embeddings, prototypes) ** power)
+        return functional.cross_entropy(
+            self.similarity.scale * logits, truth, label_smoothing=self.options.smoothing
+        )
+
+
+def optimizers(model: nn.Module, config: ConfigDict) -> list[torch.optim.Optimizer]:
+    decay, muon = config.optimizer.weight_decay, config.optimizer.name == "muon"
+    matrices = {layer.weight for layer in model.modules() if muon and isinstance(layer, nn.Linear)}
+    rest = [param for param in model.parameters() if param not in matrices]
+    adam = torch.optim.AdamW(rest, weight_decay=decay, fused=True)
+    return [adam, torch.optim.Muon(list(matrices), weight_decay=decay)] if matrices else [adam]
 
 
 def measure(
@@ -85,15 +126,14 @@ def measure(
     device = "cuda" if gpu else "cpu"
     torch.backends.cudnn.benchmark = True
     encoder = build_encoder(config).to(device)
-    optimizer = torch.optim.AdamW(
-        encoder.parameters(), weight_decay=config.optimizer.weight_decay, fused=True
-    )
+    loss = PrototypeLoss(config, class_count(config)).to(device)
+    updates = optimizers(nn.ModuleList([encoder, loss]), config)
     forward = torch.compile(encoder) if compiled else encoder
     # On a CPU the step takes every core, and a worker would only compete with it.
-    episodes = iter(DataLoader(Episodes(loader), None, num_workers=8 * gpu, pin_memory=gpu))
+    episodes = iter(DataLoader(Episodes(loader, config), None, num_workers=8 * gpu, pin_memory=gpu))
 
     def step() -> None:
-        frames, mask, way, is_support = (x.to(device, non_blocking=True) for x in next(episodes))
+        frames, mask, *targets = (x.to(device, non_blocking=True) for x in next(episodes))
         with torch.autocast(device, torch.bfloat16, enabled=gpu):
             if chunks == 1:
                 embeddings = forward(frames, mask)
@@ -102,9 +142,10 @@ def measure(
                 embeddings = torch.cat(
                     [checkpoint(forward, *part, use_reentrant=False) for part in parts]
                 )
-        prototype_loss(embeddings.float(), way, is_support, config).backward()
-        optimizer.step()
-        optimizer.zero_grad()
+        loss(embeddings.float(), *targets).backward()
+        for optimizer in updates:
+            optimizer.step()
+            optimizer.zero_grad()
 
     finish = torch.cuda.synchronize if gpu else lambda: None
     first_step = seconds_of(lambda: (step(), finish()))

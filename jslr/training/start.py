@@ -1,0 +1,44 @@
+"""The state that training starts from: fresh, resumed, or with another run's encoder."""
+
+import jax
+import numpy as np
+
+from jslr import console
+from jslr.errors import require
+from jslr.training import checkpoints
+from jslr.training.run import Run, differences
+from jslr.training.step import State
+from jslr.training.trainer import Trainer
+
+
+def starting_state(run: Run, trainer: Trainer, step: int) -> State:
+    if step:
+        console.note(f"Resuming from step {step}.")
+        opt_state = checkpoints.load_opt_state(run, step, trainer.abstract_state.opt_state)
+        return State(**checkpoints.load_weights(run, step), opt_state=opt_state)
+    state = trainer.initial_state()
+    return (
+        _with_encoder_of(Run.open(run.config.init_from), run, state)
+        if run.config.init_from
+        else state
+    )
+
+
+def _with_encoder_of(source: Run, run: Run, state: State) -> State:
+    """The objective's own weights start afresh, since they belong to the other run's classes."""
+    step = checkpoints.load_progress(source).step_to_use
+    require(step, f"init_from: {source.path} has no checkpoint yet.")
+    weights = checkpoints.load_weights(source, step)
+    encoder = weights["params"]["encoder"]
+    changes = [
+        text
+        for text in differences(source.config, run.config)
+        if text.startswith(("model.", "pose.joints"))
+    ]
+    require(
+        jax.tree.map(np.shape, encoder) == jax.tree.map(np.shape, state.params["encoder"]),
+        f"init_from: {source.path} has another encoder: {'; '.join(changes[:6])}.",
+    )
+    return state._replace(
+        params=state.params | {"encoder": encoder}, batch_stats=weights["batch_stats"]
+    )
