@@ -16,8 +16,13 @@ def get_config() -> ConfigDict:
     # With `generate` and no `dir`, the run trains on synthetic signs.
     config.data = {"dir": "data/wlasl2000", "generate": False}
 
-    # Batch norm takes its statistics over groups of at most `group_size` clips.
-    config.episode = {"way": 200, "shot": 3, "query": 2, "group_size": 25}
+    config.episode = {
+        "way": 200,
+        "shot": 3,
+        "query": 2,
+        "group_size": 25,  # the most clips over which batch norm takes its statistics
+        "shrink": False,  # with too few classes, take them all rather than refuse
+    }
 
     config.frames = {
         "count": 64,  # the most frames of a clip, sampled evenly
@@ -53,6 +58,7 @@ def get_config() -> ConfigDict:
     config.similarity = {"distance": "euclidean", "scale": 1.0}  # or "squared", "cosine"
     config.objective = {
         "name": "prototypes",  # or "classifier", on batches of way x (shot + query) clips
+        "merge_twins": False,  # classes that share a recording count as one in the loss
         "smoothing": 0.0,  # of the labels
         "proxies": 0.0,  # the weight of a second loss, against a learnt vector for every class
     }

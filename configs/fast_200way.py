@@ -10,9 +10,9 @@ from jslr.config import preset, replace_sections
 
 def get_config() -> ConfigDict:
     config = preset("base")
-    config.update(steps=3000, eval_every=500, checkpoint_every=500)
-    config.episode.update(way=200, shot=2, query=2, group_size=50)
-    config.frames.update(count=12, fixed=True, speeds=(1.0,), crop=0.2, warp=0.12)
+    config.update(steps=4500, eval_every=500, checkpoint_every=500)
+    config.episode.update(way=200, shot=2, query=2, group_size=50, shrink=True)
+    config.frames.update(count=10, fixed=True, speeds=(1.0,), crop=0.2, warp=0.12)
     config.pose.trim_idle = True
     config.augment.update(
         rotate=0.2,
@@ -24,9 +24,9 @@ def get_config() -> ConfigDict:
         mirror=0.5,
         hide=0.08,
     )
-    config.similarity.update(distance="cosine", scale=16.0)
-    config.objective.update(smoothing=0.1, proxies=1.0)
-    config.optimizer.update(name="muon", learning_rate=8e-3, warmup=0.05, weight_decay=0.1)
+    config.similarity.update(distance="cosine", scale=24.0)
+    config.objective.update(smoothing=0.1, proxies=1.0, merge_twins=True)
+    config.optimizer.update(name="muon", learning_rate=0.014, warmup=0.05, weight_decay=0.1)
     model = {"hand_width": 128, "width": 192, "blocks": 3, "expansion": 2, "embedding": 256}
-    replace_sections(config, model={"name": "fast", **model, "dropout": 0.1, "drop_path": 0.1})
+    replace_sections(config, model={"name": "fast", **model, "dropout": 0.15, "drop_path": 0.1})
     return config

@@ -9,6 +9,8 @@ import pytest
 from jslr.config import load_config
 from jslr.data.batch import Targets
 from jslr.data.dataset import Dataset
+from jslr.data.episodes import twin_families
+from jslr.errors import UserError
 from jslr.models.similarity import DISTANCES, Similarity
 from jslr.training import partition
 from jslr.training.objectives import PrototypeLoss
@@ -97,3 +99,27 @@ def test_the_step_donates_its_state_and_compiles_once(config_file, caplog):
             stepper.advance(step)
     assert sum(message.startswith("Compiling") for message in caplog.messages) == 1
     assert all(leaf.is_deleted() for leaf in jax.tree.leaves(previous))
+
+
+def test_classes_linked_by_twins_are_no_rivals():
+    labels = twin_families(np.array([0, 0, 1, 1, 2, 3]), np.array(list("abbcdc")))
+    assert labels.tolist() == [0, 0, 0, 0, 1, 0]
+    vectors, way, support = (
+        np.array([[0.0], [0], [50], [0]]),
+        np.array([0, 1, 2, 0]),
+        np.arange(4) < 3,
+    )
+    apart, merged = (
+        PrototypeLoss(3, Similarity())({}, vectors, Targets(way, label, support, ~support))[0]
+        for label in (way, way // 2)
+    )
+    assert apart == pytest.approx(np.log(2), abs=1e-4) and merged < 1e-4
+
+
+def test_only_a_shrinking_episode_makes_do_with_fewer_classes(config_file):
+    assert (
+        trainer_for(config_file, **{"episode.way": 50, "episode.shrink": True}).sampler.size.way
+        == 8
+    )
+    with pytest.raises(UserError, match="there are 8"):
+        trainer_for(config_file, **{"episode.way": 50})

@@ -26,7 +26,7 @@ class Targets(NamedTuple):
     """What an objective knows about each slot; every field is (groups, slots)."""
 
     way: Array  # the class's position in the episode
-    label: Array  # the class's number among the run's labels
+    label: Array  # the class's number among all, where `way` counts only the episode's
     is_support: Array
     is_query: Array
 

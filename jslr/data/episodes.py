@@ -42,6 +42,15 @@ class ClassIndex:
         )
 
 
+def twin_families(labels: np.ndarray, recordings: np.ndarray) -> np.ndarray:
+    """Labels numbered anew, with one number for all classes that shared recordings link."""
+    from scipy import sparse
+
+    columns = np.unique(recordings, return_inverse=True)[1]
+    holds = sparse.csr_array((np.ones(len(labels)), (labels, columns)))
+    return sparse.csgraph.connected_components(holds @ holds.T)[1][labels]
+
+
 class EpisodeSampler:
     """A class takes part if it has `min_shot` + 1 clips: supports first, but always a query."""
 

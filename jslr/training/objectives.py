@@ -50,10 +50,16 @@ class PrototypeLoss:
     def __call__(
         self, head: Head, embeddings: jax.Array, targets: Targets
     ) -> tuple[jax.Array, jax.Array]:
-        members = (targets.way == jnp.arange(self.way)[:, None]) & targets.is_support
+        ways = jnp.arange(self.way)
+        members = (targets.way == ways[:, None]) & targets.is_support
         shares = members / members.sum(1, keepdims=True)
         prototypes = shares @ self.similarity.project(embeddings)
         logits = self.similarity.logits(embeddings, prototypes)
+        # Two ways may share a label, where twins have merged them. They are no rivals.
+        alike = (targets.label[:, None] == (members * targets.label).max(1)) & (
+            targets.way[:, None] != ways
+        )
+        logits = jnp.where(alike, jax.lax.stop_gradient(logits.mean(1, keepdims=True)), logits)
         loss, accuracy = _cross_entropy(logits, targets.way, targets.is_query, self.smoothing)
         if self.proxies:
             logits = self.similarity.logits(embeddings, head["proxies"])

@@ -10,32 +10,16 @@ from ml_collections import ConfigDict
 
 from jslr.data.batch import Episode
 from jslr.data.dataset import Split
-from jslr.data.episodes import BatchSampler, ClassIndex, EpisodeSampler, EpisodeSize
 from jslr.data.inputs import check_modality, input_for
 from jslr.data.loader import EpisodeLoader
 from jslr.errors import require
 from jslr.models.build import build_encoder
-from jslr.models.similarity import Similarity
-from jslr.training.objectives import ClassifierLoss, Objective, PrototypeLoss
 from jslr.training.optimizer import Optimizer
 from jslr.training.partition import Partition, groups_that_fit
 from jslr.training.step import Learner, Rates, State, parallel_step
+from jslr.training.task import task_for
 
 _STATISTICS_RATE = 0.1
-
-
-def _task(
-    config: ConfigDict, split: Split, size: EpisodeSize, classes: int
-) -> tuple[BatchSampler | EpisodeSampler, Objective]:
-    options, similarity = config.objective.to_dict(), Similarity(**config.similarity)
-    name = options.pop("name")
-    if name == "classifier":
-        return BatchSampler(len(split), size, config.seed), ClassifierLoss(
-            classes, options["smoothing"]
-        )
-    require(name == "prototypes", "objective.name must be prototypes or classifier.")
-    sampler = EpisodeSampler(ClassIndex(split.labels, split.recordings), size, split.dataset.labels)
-    return sampler, PrototypeLoss(size.way, similarity, classes, **options)
 
 
 class Trainer:
@@ -48,9 +32,7 @@ class Trainer:
         self._config, self._split = config, split
         self.input = input_for(config, split.usual_parts)
         check_modality(split, self.input.modality)
-        size = EpisodeSize(config.episode.way, config.episode.shot, config.episode.query)
-        classes, self._labels = np.unique(split.labels, return_inverse=True)
-        self.sampler, objective = _task(config, split, size, len(classes))
+        self.sampler, objective, self._labels = task_for(config, split)
         batches = config.epochs * len(split) / self.sampler.most_clips
         self.steps = math.ceil(batches) if config.epochs > 0 else config.steps
         self._optimizer = Optimizer(**config.optimizer)
