@@ -34,7 +34,7 @@ def get_config() -> ConfigDict:
     config.pose = {
         "joints": "paper",  # or "expressive", with neck, eyes and eyebrows
         "threshold": 0.3,  # joints at or under this confidence are unseen
-        "trim_idle": False,  # drop frames without hands, and frozen ones at the ends
+        "trim_idle": False,  # drop frames without hands, and still ones at the ends
         "parts": ("body", "hands", "face"),
     }
     config.augment = {

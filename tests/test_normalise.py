@@ -133,6 +133,7 @@ def test_idle_ends_are_trimmed(hands_in_view):
     clip, settings = random_clip(), PoseSettings(trim_idle=True)
     frames = [0] * 5 + list(range(6)) + [5] * 5
     longer = PoseClip(clip.keypoints[frames], clip.scores[frames], 640, 480)
+    longer.keypoints[:4, 91:] += np.random.default_rng(0).normal(0, 1, (4, 42, 2))
     if not hands_in_view:
         longer.scores[:5, 91:] = longer.scores[-5:, 91:] = 0
     np.testing.assert_array_equal(normalise(longer, settings), normalise(clip, settings))

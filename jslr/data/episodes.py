@@ -41,6 +41,11 @@ class ClassIndex:
             labels[self.clips], return_index=True, return_counts=True
         )
 
+    @property
+    def has_twin(self) -> np.ndarray:
+        """For each clip, whether its recording is also in another class."""
+        return np.bincount(self.recordings[self.clips])[self.recordings] > 1
+
 
 def twin_families(labels: np.ndarray, recordings: np.ndarray) -> np.ndarray:
     """Labels numbered anew, with one number for all classes that shared recordings link."""

@@ -24,7 +24,10 @@ def embedding_metrics(clips: Embeddings, similarity: Similarity) -> dict[str, fl
         reciprocal_ranks[block] = 1 / (1 + rank(logits, truth[block]).rank)
         is_own = truth[block, None] == np.arange(len(sizes))
         ratios[block] = logits[is_own] / np.where(is_own, -np.inf, logits).max(1)
-    metrics = {"pcdr": float(ratios.mean()), "prc": float(reciprocal_ranks.mean())}
+    metrics = {"prc": float(reciprocal_ranks.mean())}
+    # A twin can be another class's whole prototype, at distance 0, and would swamp the mean.
+    if not (twins := prototypes.index.has_twin).all():
+        metrics["pcdr"] = float(ratios[~twins].mean())
 
     within = overall = 0.0
     for block, logits in logit_blocks(vectors, vectors, _EUCLIDEAN):

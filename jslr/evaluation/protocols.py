@@ -85,8 +85,7 @@ class Scorer:
     def full(self, clips: Embeddings) -> Result:
         """Leave-one-out. The RGB paper leaves each clip in its own prototype, which flatters."""
         prototypes = Prototypes(clips, self.similarity)
-        owners = prototypes.index.recordings
-        twins = np.bincount(owners[prototypes.index.clips])[owners] > 1
+        twins = prototypes.index.has_twin
         blocks = leave_one_out_logits(clips, prototypes)
         outcome = self.ranked(clips, blocks, prototypes.labels, prototypes.counts - 1, twins)
         paper = accuracies(self.against(clips, clips).ranks, clips.labels)

@@ -19,6 +19,7 @@ PARTS = ("body", "hands", "face")
 # The usual ratio of the body's box to the median hand, so that both give a similar scale.
 BOX_PER_HAND = 4.6
 _ESTIMATED_BOX_LIMIT = 4  # an estimated box may not hold the hands' whole path
+_STILL = 0.12  # in hand sizes: above an extractor's jitter, below any sign's movement
 _FRACTION_LIMIT = 3.0  # frame fractions overshoot 1 a little; pixels are far larger
 _SHOULDERS = (skeleton.LEFT_SHOULDER, skeleton.RIGHT_SHOULDER)
 
@@ -56,7 +57,7 @@ def normalise_arrays(
     points, confidence, size = _confident(keypoints, scores, size, settings)
     active = xp.ones(confidence.shape[0], bool)
     if settings.trim_idle:
-        active = _active_frames(points[:, :, layout.hands], confidence[:, layout.hands] > 0)
+        active = _active_frames(points, confidence > 0, layout)
     seen = (confidence > 0) & active[:, None]
     centre, scale, limit = _box(points, seen, layout, size)
 
@@ -132,18 +133,42 @@ def _quantile(values: Array, counted: Array, share: float) -> Array:
     return xp.where(count > 0, ordered[place], 0)
 
 
-def _active_frames(hands: Array, seen: Array) -> Array:
-    """The frames with a hand in view, less any at the ends in which the hands are frozen."""
-    xp, in_view = hands.__array_namespace__(), seen.any(1)
-    frames = xp.arange(in_view.shape[0])
-    first, last = xp.argmax(in_view), xp.argmax(frames * in_view)
+def _active_frames(points: Array, seen: Array, layout: JointSet) -> Array:
+    """The frames with a hand in view, less those at the ends in which the hands keep still."""
+    xp, in_view = points.__array_namespace__(), seen[:, layout.hands].any(1)
+    frames, tolerance = xp.arange(in_view.shape[0]), _STILL * _hand_side(points, seen, layout)
+
+    def moved_from(end: Array) -> Array:
+        moved = False
+        for span in map(layout.span, (layout.left, layout.right)):
+            hand, shown = points[:, :, span], seen[:, span]
+            both = shown & shown[end]
+            travel = (xp.abs(hand - hand[:, end][:, None]).max(0) * both).sum(1)
+            came_or_went = (shown != shown[end]).sum(1) > skeleton.HAND_JOINTS // 2
+            moved |= came_or_went | (travel > tolerance * both.sum(1))
+        return moved & in_view
+
     after_start, before_end = (
-        (hands != hands[:, end][:, None]).any((0, 2)) & in_view for end in (first, last)
+        moved_from(xp.argmax(in_view)),
+        moved_from(xp.argmax(frames * in_view)),
     )
-    # One frame of each frozen end stays.
-    kept = (frames >= xp.argmax(after_start) - 1) & (frames <= xp.argmax(frames * before_end) + 1)
-    kept = xp.where(after_start.any(), kept, True)
-    return xp.where(in_view.any(), in_view & kept, True)
+    # One frame of each still end stays.
+    kept = (
+        in_view
+        & (frames >= xp.argmax(after_start) - 1)
+        & (frames <= xp.argmax(frames * before_end) + 1)
+    )
+    kept = xp.where(after_start.any() & before_end.any() & kept.any(), kept, in_view)
+    return xp.where(in_view.any(), kept, True)
+
+
+def _hand_side(points: Array, seen: Array, layout: JointSet) -> Array:
+    """The median over frames of the longer side of a hand's box; 0 without hands."""
+    spans = map(layout.span, (layout.left, layout.right))
+    sides = points.__array_namespace__().stack(
+        [_bounds(points[:, :, span], seen[:, span], axis=2)[1] for span in spans]
+    )
+    return _quantile(sides, sides > 0, 0.5)
 
 
 def _has_torso(seen: Array, layout: JointSet) -> Array:
@@ -160,12 +185,8 @@ def _bounds(points: Array, seen: Array, axis: Any) -> tuple[Array, Array]:
 def _box(points: Array, seen: Array, layout: JointSet, size: Array) -> tuple[Array, Array, Array]:
     """Centre, scale and the limit of values: from the body, else the hands and the frame."""
     xp = points.__array_namespace__()
-    body, left, right, _ = (
-        (points[:, :, span], seen[:, span]) for span in map(layout.span, layout.parts)
-    )
-    hand_sides = xp.stack([_bounds(*hand, axis=2)[1] for hand in (left, right)])
-    hand_side = _quantile(hand_sides, hand_sides > 0, 0.5)
-    body_centre, body_side = _bounds(*body, axis=(1, 2))
+    body, hand_side = layout.span(layout.body), _hand_side(points, seen, layout)
+    body_centre, body_side = _bounds(points[:, :, body], seen[:, body], axis=(1, 2))
     centre, side = _bounds(points, seen, axis=(1, 2))
 
     centre = xp.where(size.any(), size / 2, centre)

@@ -24,7 +24,7 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "figure.constrained_layout.use": True,
 }
-_BLUE = "#1a73e8"
+_BLUE = "#8ab4f8"
 _LONGEST_NAME = 22
 
 
@@ -81,7 +81,7 @@ def bars(rows: Sequence[Result], what: str) -> Figure:
     figure = Figure((10, 2.9))
     axes, places = figure.subplots(), np.arange(len(rows))
     values, intervals = (np.array([row[key] for row in rows]) for key in ("top1", "top1_interval"))
-    axes.bar(places, values, 0.7, yerr=np.abs(intervals.T - values), color=_BLUE, ecolor="#5f6368")
+    axes.bar(places, values, 0.7, yerr=np.abs(intervals.T - values), color=_BLUE, ecolor="#202124")
     names = [f"{_short(str(row['name']))}\n({row['queries']})" for row in rows]
     crowded = len(rows) * max(len(str(row["name"])) for row in rows) > 110
     axes.set_xticks(places, names, rotation=45 * crowded, ha="right" if crowded else "center")
