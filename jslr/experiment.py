@@ -39,6 +39,7 @@ def train(config: ConfigDict, workdir: Path, profile: bool = False) -> None:
         if progress.step == schedule.steps:
             console.note(f"{workdir} has finished its {schedule.steps} steps.")
             return
+        _keep_chunking(trainer, progress, config)
         validation = Validation(run, dataset, trainer)
         state = starting_state(run, trainer, progress.step)
         hosts.on_lead(run.save)
@@ -51,6 +52,14 @@ def train(config: ConfigDict, workdir: Path, profile: bool = False) -> None:
         if validation.best:
             print(describe(validation.best))
         print(f"Trained {progress.step} steps in {workdir}. Next: jslr evaluate {workdir}")
+
+
+def _keep_chunking(trainer: Trainer, progress: checkpoints.Progress, config: ConfigDict) -> None:
+    """Chunking follows the free memory and changes the rounding, so a CPU run never drops it."""
+    if jax.default_backend() == "cpu" and not config.compute.chunk_groups:
+        trainer.chunk_limit = progress.chunk_limit
+        if trainer.partition.chunks > 1:
+            progress.chunk_limit = trainer.partition.chunk_groups
 
 
 def _open_dataset(config: ConfigDict, workdir: Path) -> Dataset:

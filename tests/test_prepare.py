@@ -56,6 +56,7 @@ def test_a_manifest_keeps_raw_keypoints_and_all_it_says(clips, tmp_path):
         CLEAN.replace("path,label", "Path,LABEL").replace("val", "Validation"),
         "My signs,,\n\n" + CLEAN.replace("\n", "\n,,,\n\n"),
         "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace("29.97", "2.997E+01").replace(",1,", ",1.0,"),
         CLEAN.replace("/", "\\"),
         CLEAN.replace("\n", ",,\n").replace("1280", '"1,280"'),
         unicodedata.normalize("NFD", CLEAN),

@@ -110,6 +110,7 @@ def test_a_non_finite_loss_names_the_step_and_keeps_checkpoints(
     assert jslr("train", "--config", config_file, "--workdir", tmp_path) == 1
     assert "not finite at step 23" in capsys.readouterr().err
     assert checkpoints.saved_steps(Run.open(tmp_path)) == [20]
+    assert Run.open(tmp_path).dictionary_file(20).exists()
     assert jslr("evaluate", tmp_path) == 0
 
 

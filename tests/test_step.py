@@ -85,9 +85,15 @@ def test_one_and_four_devices_give_the_same_update(config_file, tmp_path):
 
 
 def test_an_episode_that_does_not_fit_is_chunked(config_file, monkeypatch):
-    assert trainer_for(config_file).partition.chunks == 1
-    monkeypatch.setattr(partition, "_memory_budget", lambda: 1e6)
-    assert trainer_for(config_file).partition.chunks == 3
+    trainer = trainer_for(config_file)
+    assert trainer.partition.chunks == 1
+    compiled = trainer.step.lower(
+        trainer.abstract_state, trainer.episode(1), trainer.rates(1)
+    ).compile()
+    needed = compiled.memory_analysis().temp_size_in_bytes
+    for budget, chunks in ((1.1 * needed, 1), (0.9 * needed, 3)):
+        monkeypatch.setattr(partition, "_memory_budget", lambda budget=budget: budget)
+        assert trainer_for(config_file).partition.chunks == chunks
 
 
 def test_the_step_donates_its_state_and_compiles_once(config_file, caplog):

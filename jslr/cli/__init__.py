@@ -1,6 +1,7 @@
 """The `jslr` command. Subcommands import their work late, so that `--help` answers at once."""
 
 import argparse
+import io
 import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
@@ -16,6 +17,8 @@ COMMANDS = (prepare, inspect, train, evaluate, report, enroll, predict, export, 
 def launch(*command: str) -> NoReturn:
     """The entry point of a process, which runs `command` with the process's arguments."""
     restart_with_huge_pages()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may be beyond the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(main([*command, *sys.argv[1:]]))
 
 

@@ -9,7 +9,7 @@ UNKNOWN = -1
 
 
 def clean_label(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).split())
+    return " ".join(unicodedata.normalize("NFC", name).replace("\0", "").split())
 
 
 def label_key(name: str) -> str:

@@ -1,5 +1,6 @@
 """Manifests: CSV files with a row per clip, as people and spreadsheets save them."""
 
+import contextlib
 import csv
 import re
 import unicodedata
@@ -74,6 +75,7 @@ def _entry(row: dict[str, str], folder: Path, where: str, has_splits: bool) -> E
         clean_label(row.get(name, "")) for name in ("label", "signer", "source")
     )
     camera = {name: _number(row[name], name, where) for name in CAMERA if row.get(name)}
+    signer = re.sub(r"^(\d+)[.,]0+$", r"\1", signer)  # as pandas writes a column with gaps
     info = ClipInfo(relative, label, SPLIT_NAMES[split], signer, source)
     return Entry(_on_disk(folder, relative), info, camera)
 
@@ -88,9 +90,9 @@ def _on_disk(folder: Path, relative: str) -> Path:
 
 def _number(text: str, name: str, where: str) -> float:
     # A size is whole, so three digits after a mark can only be thousands; a rate is under 1000.
-    thousands = name != "fps" and re.fullmatch(r"[1-9]\d?[.,'\s]\d{3}([.,]0+)?", text)
-    digits = re.sub(r"\D", "", text.removesuffix(thousands[1] or "")) if thousands else text
-    require(
-        re.fullmatch(r"\d{1,6}([.,]\d*)?", digits), f"{where}: the {name} {text!r} is not a number."
-    )
-    return float(digits.replace(",", "."))
+    thousands = name != "fps" and re.fullmatch(r"([1-9]\d?)[.,'\s](\d{3})([.,]0+)?", text)
+    with contextlib.suppress(ValueError):
+        number = float(thousands[1] + thousands[2] if thousands else text.replace(",", "."))
+        if 0 <= number < 1e6:
+            return number
+    raise UserError(f"{where}: the {name} {text!r} is not a number. Leave it empty if unknown.")

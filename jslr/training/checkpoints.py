@@ -21,6 +21,7 @@ class Progress:
     seconds: float = 0.0  # spent on steps
     best_step: int = 0  # 0 until a validation
     best_score: float = -1.0
+    chunk_limit: int = 0  # groups in a chunk, once a CPU run has needed chunks
     unlogged: list[dict[str, float]] = dataclasses.field(default_factory=list)
 
     @property
@@ -102,5 +103,6 @@ class CheckpointWriter:
                 # Renamed first, so that a kill leaves no half checkpoint under a step's name.
                 shutil.rmtree(path.rename(path.with_name(f"{path.name}.old")))
         for path in list(self._run.dictionary_file(0).parent.glob("*.npz")):
-            if path.stem.isdecimal() and path.stem not in kept:
+            # A later step's prototypes belong to a checkpoint that is about to be saved.
+            if path.stem.isdecimal() and path.stem not in kept and int(path.stem) < max(self._keep):
                 path.unlink()

@@ -103,7 +103,6 @@ class Loop:
                 raise _diverged("A weight", step)
             weights = {"params": state.params, "batch_stats": state.batch_stats}
         if validating:
-            self._writer.wait()  # its pruning would take the prototypes about to be stored
             scores = self._validate(weights, progress) if hosts.is_lead() else {}
             if (score := hosts.agreed(scores.get("val_top1", -math.inf))) >= progress.best_score:
                 progress.best_step, progress.best_score, saving = step, score, True

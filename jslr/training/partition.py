@@ -1,6 +1,7 @@
 """Dividing an episode's groups among hosts, devices and chunks."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -8,11 +9,12 @@ import numpy as np
 import psutil
 
 from jslr.data.batch import PADDING, Episode
+from jslr.training import hosts
 from jslr.training.step import Learner, State
 
-# Shares of memory for saved activations. A GPU saves few, and needs room to compute the rest.
-_GPU_SHARE = 0.55
-_CPU_SHARE = 0.45
+_USABLE_SHARE = 0.85  # of the free memory
+# A step needs about half to twice the activations that it saves, by what the compiler makes of it.
+_SURELY_FITS, _MAY_FIT = 0.5, 1.5
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -44,8 +46,20 @@ class Partition:
         return jax.tree.map(lambda x: x.reshape(*leading, *x.shape[1:]), episode)
 
 
-def groups_that_fit(learner: Learner, state: State, group: Episode, groups: int) -> int:
-    """How many of a device's `groups` to take at once; `group` is a sample of one."""
+def groups_that_fit(groups: int, saved_per_group: int, whole_bytes: Callable[[], int]) -> int:
+    """How many of a device's groups to take at once. `whole_bytes` compiles the step to know."""
+    budget, saved = hosts.agreed(_memory_budget()), groups * saved_per_group
+    if saved <= _SURELY_FITS * budget or (
+        saved <= _MAY_FIT * budget and hosts.agreed(whole_bytes()) <= budget
+    ):
+        return groups
+    # Once chunks are needed, larger ones gain nothing on a CPU and little on a GPU.
+    on_cpu = jax.default_backend() == "cpu"
+    return 1 if on_cpu else max(1, int(_SURELY_FITS * budget / saved_per_group / 2))
+
+
+def saved_bytes(learner: Learner, state: State, group: Episode) -> int:
+    """What the backward pass keeps of one group."""
 
     def pullback(state: State, chunk: Episode) -> object:
         def embed(params: object) -> jax.Array:
@@ -53,19 +67,15 @@ def groups_that_fit(learner: Learner, state: State, group: Episode, groups: int)
 
         return jax.vjp(embed, state.params["encoder"])[1]
 
-    saved = jax.tree.leaves(jax.eval_shape(pullback, state, group))
-    fitting = int(_memory_budget() // sum(x.size * x.dtype.itemsize for x in saved))
-    if fitting >= groups:
-        return groups
-    # Once chunks are needed, larger ones gain nothing on a CPU and little on a GPU.
-    return 1 if jax.default_backend() == "cpu" else max(1, fitting // 2)
+    return sum(
+        x.size * x.dtype.itemsize for x in jax.tree.leaves(jax.eval_shape(pullback, state, group))
+    )
 
 
 def _memory_budget() -> float:
-    """From the total rather than the free memory, so that a resumed run plans the same."""
     if stats := jax.local_devices()[0].memory_stats():
-        return _GPU_SHARE * stats["bytes_limit"]
-    total = psutil.virtual_memory().total
+        return _USABLE_SHARE * stats["bytes_limit"]
+    free = psutil.virtual_memory().available
     if _CGROUP_LIMIT.is_file() and (limit := _CGROUP_LIMIT.read_text().strip()).isdigit():
-        total = min(total, int(limit))
-    return _CPU_SHARE * total / jax.local_device_count()
+        free = min(free, int(limit) - psutil.Process().memory_info().rss)
+    return _USABLE_SHARE * free / jax.local_device_count()

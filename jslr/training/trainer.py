@@ -15,7 +15,7 @@ from jslr.data.loader import EpisodeLoader
 from jslr.errors import require
 from jslr.models.build import build_encoder
 from jslr.training.optimizer import Optimizer
-from jslr.training.partition import Partition, groups_that_fit
+from jslr.training.partition import Partition, groups_that_fit, saved_bytes
 from jslr.training.step import Learner, Rates, State, parallel_step
 from jslr.training.task import task_for
 
@@ -42,6 +42,7 @@ class Trainer:
             objective,
             self._optimizer.transform(),
         )
+        self.chunk_limit = 0  # on the groups in a chunk, where a resumed run has one
         self.step = parallel_step(self.learner)
 
     @functools.cached_property
@@ -58,13 +59,18 @@ class Trainer:
     @functools.cached_property
     def partition(self) -> Partition:
         groups = self.loader.groups
-        per_device = -(-groups // jax.device_count())
-        most = (
-            self._config.compute.chunk_groups
-            or per_device == 1
-            or groups_that_fit(self.learner, self.abstract_state, self._one_group, per_device)
-        )
-        return Partition.plan(groups, int(most))
+        whole = Partition.plan(groups, groups)
+
+        def whole_bytes() -> int:
+            episode = whole.arrange(self.loader.episode(0, whole.local_groups))
+            compiled = self.step.lower(self.abstract_state, episode, self.rates(1)).compile()
+            return compiled.memory_analysis().temp_size_in_bytes
+
+        most = self._config.compute.chunk_groups
+        if not most and whole.chunk_groups > 1:
+            saved = saved_bytes(self.learner, self.abstract_state, self._one_group)
+            most = groups_that_fit(whole.chunk_groups, saved, whole_bytes)
+        return Partition.plan(groups, min(most or 1, self.chunk_limit or groups))
 
     @functools.cached_property
     def abstract_state(self) -> State:
