@@ -31,7 +31,7 @@ def export(recognizer: Recognizer, dictionary: Dictionary) -> bytes:
         return {
             "embedding": jnp.ravel(jnp.asarray(embedding)),
             "probabilities": calibration.probabilities(logits),
-            "known": (logits.max() >= calibration.threshold) & frames.any(),
+            "known": calibration.known(logits) & frames.any(),
             "labels": labels,
         }
 

@@ -100,10 +100,8 @@ class Recognizer:
                 queries.ids[block], logits, calibration.probabilities(logits), strict=True
             ):
                 signs = [Sign(prototypes.labels[at], float(chances[at])) for at in _best(row, top)]
-                closeness = float(row.max())
-                predictions.append(
-                    Prediction(str(name), signs, closeness >= calibration.threshold, closeness)
-                )
+                known = bool(calibration.known(row))
+                predictions.append(Prediction(str(name), signs, known, float(row.max())))
         return predictions
 
     def overlaps(self, dictionary: Dictionary, signs: Sequence[str]) -> list[tuple[str, str]]:

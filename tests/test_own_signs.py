@@ -168,7 +168,7 @@ def test_probabilities_are_calibrated_on_validation_clips():
     logits = next(prototypes.logits(test.vectors))[1]
     right = np.array(prototypes.labels)[logits.argmax(1)] == test.labels
     assert calibration.probabilities(logits).max(1).mean() == pytest.approx(right.mean(), abs=0.04)
-    assert (logits.max(1) >= calibration.threshold).mean() == pytest.approx(0.95, abs=0.02)
+    assert calibration.known(logits).mean() == pytest.approx(0.9, abs=0.03)
 
 
 def test_the_fast_encoder_ignores_handedness_idle_ends_and_unseen_parts(fast_run, clips, tmp_path):

@@ -38,15 +38,15 @@ def measure(evaluation: Evaluation, with_trained: bool) -> list[object]:
         logits = np.concatenate([block for _, block in prototypes.logits(queries.vectors)])
         truth = label_numbers(queries.labels, prototypes.labels)
         confidence = trained.calibration.probabilities(logits).max(1)
+        ranks, accepted = rank(logits, truth).rank, trained.calibration.known(logits)
         columns.append(
-            (truth != UNKNOWN, rank(logits, truth).rank, confidence, logits.max(1), queries.labels)
+            (truth != UNKNOWN, ranks, confidence, logits.max(1), accepted, queries.labels)
         )
-    known, ranks, confidence, closeness, labels = map(np.concatenate, zip(*columns, strict=True))
-
-    result, accepted = (
-        accuracies(ranks[known], labels[known]),
-        closeness >= trained.calibration.threshold,
+    known, ranks, confidence, closeness, accepted, labels = map(
+        np.concatenate, zip(*columns, strict=True)
     )
+
+    result = accuracies(ranks[known], labels[known])
     auroc = (
         mannwhitneyu(closeness[known], closeness[~known]).statistic / known.sum() / (~known).sum()
     )

@@ -11,19 +11,27 @@ from jslr.evaluation.scoring import Prototypes, leave_one_out_logits
 from jslr.models.similarity import Similarity
 
 _MOST_QUERIES = 3000
-_REJECTED_SHARE = 0.05  # of the clips of known signs
+_REJECTED_SHARE = 0.1  # of the clips of known signs
+_SIZES = (5, 20, 100, 500)
 
 
 @dataclasses.dataclass(frozen=True)
 class Calibration:
-    temperature: float
-    threshold: float  # a clip whose best logit is lower matches no sign
+    sizes: list[int]  # of dictionaries
+    temperatures: list[float]  # the best for each size
+    thresholds: list[float]  # a clip whose best logit is lower matches no sign
     typical: float  # the median logit of a clip for its own sign
 
     def probabilities(self, logits: Array) -> Array:
         gaps = logits - logits.max(-1, keepdims=True)
-        weights = gaps.__array_namespace__().exp(gaps / self.temperature)
+        weights = gaps.__array_namespace__().exp(gaps / self._for(logits, self.temperatures))
         return weights / weights.sum(-1, keepdims=True)
+
+    def known(self, logits: Array) -> Array:
+        return logits.max(-1) >= self._for(logits, self.thresholds)
+
+    def _for(self, logits: Array, by_size: list[float]) -> float:
+        return float(np.interp(np.log(logits.shape[-1]), np.log(self.sizes), by_size))
 
 
 def calibrate(
@@ -33,24 +41,35 @@ def calibrate(
 
     With none, support clips are left out in turn, which is optimistic if they were trained on.
     """
+    logits, truth = _held_out_logits(support, validation, similarity)
+    count, classes = logits.shape
+    # Each row starts at its own class, and takes its rivals in a shuffled order.
+    order = np.random.default_rng(0).permutation(classes)
+    columns = order[(np.argsort(order)[truth, None] + np.arange(classes)) % classes]
+    logits = logits[np.arange(count)[:, None], columns]
+    sizes = [*(size for size in _SIZES if size < classes), classes]
+    temperatures = [_temperature(logits[:, :size]) for size in sizes]
+    thresholds = [float(np.quantile(logits[:, :size].max(1), _REJECTED_SHARE)) for size in sizes]
+    return Calibration(sizes, temperatures, thresholds, float(np.median(logits[:, 0])))
+
+
+def _temperature(logits: np.ndarray) -> float:
+    """The one that makes the first column most likely."""
     from scipy.optimize import minimize_scalar
 
-    logits, truth = _held_out_logits(support, validation, similarity)
-    best = logits.max(1)
-    gaps = logits - best[:, None]
-    own = gaps[np.arange(len(truth)), truth]
+    gaps = logits - logits.max(1, keepdims=True)
     spread = float(np.std(gaps[np.isfinite(gaps)])) or 1.0
+    # Smoothed labels keep the temperature above zero when every clip is right.
+    smoothing = 1 / (len(gaps) + 2)
+    target = (1 - smoothing) * gaps[:, 0].mean() - smoothing * spread
 
     def surprise(log_temperature: float) -> float:
         temperature = spread * float(np.exp(log_temperature))
-        # Smoothed labels keep the temperature above zero when every clip is right.
-        smoothing = 1 / (len(truth) + 2)
-        target = (1 - smoothing) * own.mean() - smoothing * spread
         return float(np.log(np.exp(gaps / temperature).sum(1)).mean() - target / temperature)
 
-    fit = minimize_scalar(surprise, bounds=(-6, 3), options={"xatol": 0.01})
-    threshold, typical = float(np.quantile(best, _REJECTED_SHARE)), float(np.median(own + best))
-    return Calibration(spread * float(np.exp(fit.x)), threshold, typical)
+    return spread * float(
+        np.exp(minimize_scalar(surprise, bounds=(-6, 3), options={"xatol": 0.01}).x)
+    )
 
 
 def _held_out_logits(
