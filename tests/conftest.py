@@ -5,6 +5,7 @@ import hypothesis
 import pytest
 
 os.environ["JAX_PLATFORMS"] = "cpu"  # exact comparisons hold on a CPU
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # tiny models spend their time compiling
 
 from jslr.data import synthetic
 from tests.helpers import TINY_CONFIG, jslr

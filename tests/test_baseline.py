@@ -55,7 +55,9 @@ def assert_same_gradients(config, batch):
 
     value, grads = jax.jit(jax.value_and_grad(loss))(variables["params"])
     frames, mask, *targets = baseline.padded(Episode(batch, TARGETS, None))
-    expected = their_loss(theirs.train()(baseline.encoder_input(config)(frames), mask), *targets)
+    # In float64, since PyTorch's float32 gradient is the less exact of the two.
+    inputs = baseline.encoder_input(config)(frames).double()
+    expected = their_loss(theirs.double().train()(inputs, mask).float(), *targets)
     expected.backward()
     assert value == pytest.approx(expected.item(), rel=1e-4)
     assert_close(

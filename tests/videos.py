@@ -15,7 +15,7 @@ def write_video(path, images, fps=25, times=None, rotation=0, options=None, titl
         stream = container.add_stream(
             "libx264", rate, {"crf": "10", "preset": "ultrafast", "g": "20"}
         )
-        stream.height, stream.width = images[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
         stream.codec_context.time_base = tick = fractions.Fraction(1, 1000) if times else 1 / rate
         if rotation:
             stream.set_display_rotation(rotation)
