@@ -12,7 +12,7 @@ from tests.helpers import jslr
 from tests.videos import detector_model, pose_model, scene, write_video
 
 onnxruntime = pytest.importorskip("onnxruntime")
-pytest.importorskip("rtmlib")
+pytest.importorskip("rtmlib", exc_type=ImportError)  # its OpenCV needs libGL
 
 MARKS = [(66 + at, 30 + 2 * at) for at in range(20)]
 
