@@ -1,4 +1,4 @@
-"""The fast pose encoder: trains on a laptop in under half an hour. Start here.
+"""The fast pose encoder: trains on two cores in under half an hour. Start here.
 
 jslr train --config fast_200way --config.data.dir=DATASET
 """

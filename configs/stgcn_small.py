@@ -10,7 +10,7 @@ from jslr.config import preset
 
 def get_config() -> ConfigDict:
     config = preset("base")
-    config.update({"steps": 2000, "eval_every": 500, "checkpoint_every": 500})
+    config.update({"steps": 5000, "eval_every": 500, "checkpoint_every": 500})
     config.episode.update(way=20, shot=2, query=2, group_size=80)
     config.frames.update(count=12, fixed=True, crop=0.15)
     config.pose.trim_idle = True
