@@ -1,4 +1,4 @@
-"""Process-wide set-up for the commands: the compilation cache and other hosts."""
+"""Process-wide set-up for JAX: compilation, its cache, and other hosts."""
 
 import os
 
@@ -13,6 +13,12 @@ def enable_compilation_cache() -> None:
         folder = platformdirs.user_cache_path("jslr") / "xla"
         jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def compiler_options() -> dict[str, str]:
+    """On a CPU, XLA drops optimisation barriers before it fuses, unless that pass is off."""
+    on_cpu = jax.default_backend() == "cpu"
+    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if on_cpu else {}
 
 
 def join_hosts(coordinator: str | None, processes: int | None, process_id: int | None) -> None:

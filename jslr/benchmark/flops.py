@@ -1,5 +1,6 @@
 """How much arithmetic an encoder needs, and how much the device can do."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -34,10 +35,11 @@ def multiply_adds(equation: Any) -> int:
 
 
 def forward_flops_per_frame(encoder: nn.Module, clips: ClipBatch) -> float:
-    """By the textbook count, whatever form of convolution is in use."""
+    """In training, by the textbook count, whatever form of convolution is in use."""
     plain = encoder.clone(compute=type(encoder.compute)(conv_form="native"))
     variables = jax.eval_shape(plain.init, jax.random.key(0), clips)
-    jaxpr = jax.make_jaxpr(plain.apply)(variables, clips).jaxpr
+    training = functools.partial(plain.apply, train=True, mutable="moments")
+    jaxpr = jax.make_jaxpr(training)(variables, clips).jaxpr
     return 2 * sum(map(multiply_adds, equations(jaxpr))) / clips.ids.size
 
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from flax import linen as nn
 
-from jslr import console
+from jslr import console, runtime
 from jslr.data.batch import GAP, PADDING, ClipBatch
 from jslr.data.packing import ClipSource, FrameSampling, GroupShape
 
@@ -16,7 +16,7 @@ _ACCELERATOR_GROUPS = 8
 class Embedder:
     def __init__(self, encoder: nn.Module, sampling: FrameSampling, group_size: int) -> None:
         self._sampling, self._group_size = sampling, group_size
-        self._apply = jax.jit(encoder.apply)
+        self._apply = jax.jit(encoder.apply, compiler_options=runtime.compiler_options())
 
     def __call__(self, variables: Any, source: ClipSource) -> np.ndarray:
         """(clips, width), in float32."""

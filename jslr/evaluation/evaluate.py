@@ -1,6 +1,7 @@
 """Choosing the clips and the protocol for an evaluation."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +20,7 @@ from jslr.evaluation.geometry import embedding_metrics
 from jslr.evaluation.model import Model
 from jslr.evaluation.protocols import Scorer
 from jslr.evaluation.synonyms import Synonyms
-from jslr.training.objectives import classifier_logits
+from jslr.models.similarity import classifier_logits
 from jslr.training.run import Run
 
 
@@ -73,7 +74,7 @@ class Evaluation:
         # The run keeps its prototypes, so its dataset is opened only if they are missing.
         return self.model.training_dictionary(lambda: self.support_split.dataset).examples
 
-    @property
+    @functools.cached_property
     def support_split(self) -> Split:
         if self.support_path:
             return Dataset(self.support_path).split("train")

@@ -1,6 +1,7 @@
 """How close an embedding is to a prototype. The loss calls this with JAX, scoring with NumPy."""
 
 import dataclasses
+from collections.abc import Mapping
 
 from jslr.data.batch import Array
 from jslr.errors import require
@@ -37,6 +38,10 @@ class Similarity:
         xp = squared.__array_namespace__()
         squared = xp.maximum(squared, _TINY)
         return -self.scale * (xp.sqrt(squared) if self.distance == "euclidean" else squared)
+
+
+def classifier_logits(head: Mapping[str, Array], embeddings: Array) -> Array:
+    return embeddings @ head["kernel"] + head["bias"]
 
 
 def _squared_norm(vectors: Array) -> Array:

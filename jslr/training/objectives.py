@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jslr.data.batch import Array, Targets
+from jslr.data.batch import Targets
 from jslr.errors import require
 from jslr.models.layers import truncated_normal
-from jslr.models.similarity import Similarity
+from jslr.models.similarity import Similarity, classifier_logits
 
 Head = dict[str, Any]
 
@@ -86,10 +86,6 @@ class ClassifierLoss:
     ) -> tuple[jax.Array, jax.Array]:
         logits = classifier_logits(head, embeddings)
         return _cross_entropy(logits, targets.label, targets.is_query, self.smoothing)
-
-
-def classifier_logits(head: Head, embeddings: Array) -> Array:
-    return embeddings @ head["kernel"] + head["bias"]
 
 
 def _cross_entropy(

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 from flax import linen as nn
 
+from jslr import runtime
 from jslr.data.batch import Array, ClipBatch, Episode
 from jslr.training.objectives import Objective
 
@@ -122,4 +123,8 @@ def replicated(state: State) -> State:
 
 def parallel_step(learner: Learner) -> Any:
     """The state stays replicated, with no device axis, and is donated."""
-    return jax.pmap(learner.step, AXIS, in_axes=(None, 0, None), out_axes=None, donate_argnums=0)
+    step = jax.pmap(learner.step, AXIS, in_axes=(None, 0, None), out_axes=None, donate_argnums=0)
+    # Only jit takes compiler options, and only pmap joins the arrays of several hosts.
+    if (options := runtime.compiler_options()) and jax.process_count() == 1:
+        return jax.jit(step, donate_argnums=0, compiler_options=options)
+    return step
