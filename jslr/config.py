@@ -35,7 +35,11 @@ def preset(name: str) -> ConfigDict:
 def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
     """`overrides` maps dotted keys to values, or to their spelling on a command line."""
     config = _run_file(Path(name)) if Path(name).is_file() else preset(str(name))
-    for key, value in (overrides or {}).items():
+    return overridden(config, overrides or {})
+
+
+def overridden(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
+    for key, value in overrides.items():
         _override(config, key, value)
     return config
 

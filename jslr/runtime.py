@@ -7,6 +7,10 @@ import platformdirs
 
 from jslr.errors import require
 
+# Makes XLA store a value, and its gradient. On a CPU it would otherwise fuse a costly sum into
+# each of its readers, and compute it again for each. It needs `compiler_options`.
+stored = jax.lax.optimization_barrier
+
 
 def enable_compilation_cache() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:

@@ -6,7 +6,7 @@ import pytest
 
 from jslr.config import load_config
 from jslr.data.batch import ClipBatch, Episode, Targets
-from jslr.models.build import VIDEO_ENCODERS, build_encoder
+from jslr.models.build import VIDEO_ENCODERS, build_encoder, member_count
 from jslr.models.similarity import Similarity
 from jslr.training.objectives import PrototypeLoss
 from tests.helpers import assert_close, packed, random_variables
@@ -43,11 +43,11 @@ def assert_same_embeddings(config, batch):
 
 def assert_same_gradients(config, batch):
     ours, variables, theirs = twins(config, batch)
-    objective = PrototypeLoss(
-        2, Similarity(**config.similarity), 3, config.objective.smoothing, config.objective.proxies
-    )
+    options, members = config.objective, member_count(config)
+    similarity = Similarity(**config.similarity)
+    objective = PrototypeLoss(2, similarity, 3, options.smoothing, options.proxies, members)
     their_loss = baseline.PrototypeLoss(config, 3)
-    head = {"proxies": their_loss.proxies.detach().numpy()}
+    head = {"proxies": their_loss.proxies.detach().squeeze(0).numpy()}
 
     def loss(params):
         embeddings, _ = ours.apply(variables | {"params": params}, batch, True, mutable="moments")
@@ -98,7 +98,11 @@ def test_fast_encoder():
     config = load_config(
         "fast_200way", {"episode.way": 2, "model.dropout": 0.0, "model.drop_path": 0.0}
     )
-    frames = np.random.default_rng(0).uniform(-0.3, 1, (1, 4, 12, 69, 3)).astype(np.float32)
+    frames = (
+        np.random.default_rng(0)
+        .uniform(-0.3, 1, (1, 4, config.frames.count, 69, 3))
+        .astype(np.float32)
+    )
     batch = ClipBatch(
         frames * (frames[..., 2:] > 0), np.indices(frames.shape[:3])[1], np.ones((1, 4), bool)
     )

@@ -1,4 +1,7 @@
-"""Train an encoder. Repeating the command resumes the run."""
+"""Train an encoder. Repeating the command resumes the run.
+
+With a run's folder as --config, it takes that run's config, and by default resumes it.
+"""
 
 import argparse
 from pathlib import Path
@@ -19,11 +22,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from jslr.config import load_config
+    from jslr.config import load_config, overridden, preset_names
+    from jslr.training.run import RUN_FILE, Run
 
     # Asking for a number of steps overrules a config that counts in epochs.
-    epochs = {"epochs": 0} if "steps" in args.overrides else {}
-    config = load_config(args.config, epochs | args.overrides)
+    overrides = ({"epochs": 0} if "steps" in args.overrides else {}) | args.overrides
+    named = Path(args.config)
+    if args.config not in preset_names() and (named / RUN_FILE).is_file():
+        config, workdir = overridden(Run.open(named).config, overrides), named
+    else:
+        config, workdir = load_config(args.config, overrides), Path("runs") / named.stem
 
     from jslr import runtime
 
@@ -32,4 +40,4 @@ def run(args: argparse.Namespace) -> None:
 
     from jslr.experiment import train
 
-    train(config, args.workdir or Path("runs") / Path(args.config).stem, args.profile)
+    train(config, args.workdir or workdir, args.profile)

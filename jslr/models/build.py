@@ -40,6 +40,11 @@ def compute_for(settings: ConfigDict, platform: str | None = None) -> Compute:
     )
 
 
+def member_count(config: ConfigDict) -> int:
+    """Above 1, every parameter has a leading axis of members."""
+    return config.model.get("members", 1)
+
+
 def build_encoder(config: ConfigDict, platform: str | None = None) -> nn.Module:
     fields, video = config.model.to_dict(), "video" in config
     encoder = choose(VIDEO_ENCODERS if video else POSE_ENCODERS, fields.pop("name"), "model.name")

@@ -14,7 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jslr.models import winograd
-from jslr.models.products import channel_product, stored, total
+from jslr.models.products import channel_product, total
+from jslr.runtime import stored
 
 Strides = tuple[int, ...]
 

@@ -1,26 +1,25 @@
 """The fast pose encoder: one vector per frame, where ST-GCN keeps one per joint.
 
-Activations are (groups, clips, frames, channels).
+Activations are (channels, frames, clips), with the clips of all groups in one row.
 """
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 
 from jslr.data.batch import ClipBatch
 from jslr.errors import require
-from jslr.models import conv
-from jslr.models.layers import NORM_EPSILON, AttentionPool, Compute, dense
-from jslr.models.products import total
+from jslr.models.channels_first import Dense, Norm, depthwise
+from jslr.models.layers import Compute
 from jslr.pose.augment import mirrored
 from jslr.pose.features import hand_features
 from jslr.pose.skeleton import JointSet
+from jslr.runtime import stored
 
 TAPS = 5
-
-
-def _norm(compute: Compute, name: str) -> nn.LayerNorm:
-    return nn.LayerNorm(NORM_EPSILON, compute.dtype, name=name)
+POOLINGS = ("attention", "rms")
+RMS_FLOOR = 1e-4  # keeps the root's gradient finite
 
 
 def _dropped(
@@ -31,69 +30,109 @@ def _dropped(
         return x
 
     def kept(key: jax.Array) -> jax.Array:
-        shape = (x.shape[1], *[1] * (x.ndim - 3), channels)
+        shape = (channels, x.shape[-1] // len(keys))
         return jax.random.bernoulli(jax.random.fold_in(key, salt), 1 - rate, shape)
 
-    return x * (jax.vmap(kept)(keys) / (1 - rate)).astype(x.dtype)
+    gains = (jax.vmap(kept, out_axes=1)(keys) / (1 - rate)).astype(x.dtype)
+    return x * stored(gains.reshape(channels, *[1] * (x.ndim - 2), -1))
 
 
 class Block(nn.Module):
     """The change that a depthwise temporal convolution and an MLP make to `x`."""
 
     expansion: int
-    compute: Compute
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        frames, width = x.shape[-2:]
-        start = nn.initializers.normal(TAPS**-0.5)
-        taps = self.param("taps", start, (TAPS, width)).astype(x.dtype)
-        shifts = conv.windows(x.reshape(-1, frames, width), (TAPS,), (1,))
-        y = total(shifted * tap for shifted, tap in zip(shifts, taps, strict=True))
-        y = _norm(self.compute, "norm")(y.reshape(x.shape))
-        y = nn.relu(dense(self.expansion * width, self.compute, "expand")(y))
-        return dense(width, self.compute, "reduce")(y)
+        taps = self.param("taps", nn.initializers.normal(TAPS**-0.5), (TAPS, len(x)))
+        y = Dense(self.expansion * len(x), name="expand")(depthwise(taps, x), Norm(name="norm"))
+        return Dense(len(x), name="reduce")(nn.relu(y))
+
+
+class Attention(nn.Module):
+    """Each frame's share in its clip."""
+
+    hidden: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        hidden = jnp.tanh(Dense(self.hidden, name="hidden")(x))
+        return jax.nn.softmax(Dense(1, False, name="score")(hidden).astype(jnp.float32), axis=1)
 
 
 class FastEncoder(nn.Module):
+    """Stored runs may lack the fields from `members` on, so their defaults must not change."""
+
     layout: JointSet
     compute: Compute = Compute()
     hand_width: int = 128
     width: int = 192
     blocks: int = 3
     expansion: int = 2
-    embedding: int = 256
+    embedding: int = 256  # of each member
     dropout: float = 0.0  # of channels
     drop_path: float = 0.0  # of whole blocks
+    members: int = 1  # networks that learn apart, and whose unit embeddings are joined
+    symmetric: bool = False  # each channel's two hands enter by size, not by side
+    positions: bool = False  # a learnt vector for each frame's place
+    contacts: bool = False  # features for how near the hands' joints are to each other
+    pooling: str = "attention"
 
     def __post_init__(self) -> None:
-        sizes = self.hand_width, self.width, self.expansion, self.embedding
-        require(min(sizes) > 0, "The model's widths must all be above 0.")
+        sizes = self.hand_width, self.width, self.expansion, self.embedding, self.members
+        require(min(sizes) > 0, "The model's widths and model.members must all be above 0.")
         rates = self.dropout, self.drop_path
         require(all(0 <= rate < 1 for rate in rates), "Dropout rates must be from 0 to under 1.")
+        require(self.pooling in POOLINGS, f"model.pooling must be one of {POOLINGS}.")
         super().__post_init__()
 
     def __call__(self, clips: ClipBatch, train: bool = False) -> jax.Array:
         require(clips.ids.shape[1] == clips.filled.shape[1], "This model needs frames.fixed.")
-        if train:
-            return self._embed(clips)
-        # The mean with the mirror image is the same for left- and right-handed signers.
-        views = clips, clips._replace(frames=mirrored(clips.frames, self.layout))
-        both = self._embed(jax.tree.map(lambda *pair: jnp.concatenate(pair), *views))
-        return both.reshape(2, -1, *both.shape[1:]).mean(0)
+        frames = clips.frames.reshape(-1, *clips.frames.shape[2:])
+        # Either way, left- and right-handed signers get the same embedding.
+        if not (train or self.symmetric):
+            frames = jnp.concatenate([frames, mirrored(frames, self.layout)])
+        hands = hand_features(frames, self.layout, self.contacts).astype(self.compute.dtype)
+        keys = clips.keys if train else None
+        embeddings = self._member(hands, keys) if self.members == 1 else self._joined(hands, keys)
+        return embeddings.T.reshape(-1, *clips.filled.shape, len(embeddings)).mean(0)
+
+    def _joined(self, hands: jax.Array, keys: jax.Array | None) -> jax.Array:
+        if keys is not None:
+            keys = jax.vmap(lambda key: jax.random.split(key, self.members), out_axes=1)(keys)
+        each = nn.vmap(
+            lambda encoder, keys: encoder._member(hands, keys),
+            variable_axes={"params": 0},
+            split_rngs={"params": True},
+            axis_size=self.members,
+        )(self, keys)
+        each *= jax.lax.rsqrt(jnp.square(each).sum(1, keepdims=True) + 1e-12)
+        return each.reshape(-1, each.shape[-1])
 
     @nn.compact
-    def _embed(self, clips: ClipBatch) -> jax.Array:
-        compute, keys = self.compute, clips.keys
-        hands = hand_features(clips.frames, self.layout).astype(compute.dtype)
-        hands = nn.relu(dense(self.hand_width, compute, "hand_in")(hands))
-        hands = nn.relu(dense(self.hand_width, compute, "hand_out")(hands))
-        x = dense(self.width, compute, "fusion")(hands.reshape(*hands.shape[:-2], -1))
-        x = _dropped(x, self.dropout, keys, 0, self.width)
+    def _member(self, hands: jax.Array, keys: jax.Array | None) -> jax.Array:
+        hands = nn.relu(Dense(self.hand_width, name="hand_in")(hands))
+        hands = nn.relu(Dense(self.hand_width, name="hand_out")(hands))
+        if self.symmetric:
+            hands = _sorted_sides(hands)
+        by_side = np.arange(2 * self.hand_width).reshape(2, -1).T.ravel()
+        x = Dense(self.width, name="fusion")(hands.reshape(-1, *hands.shape[2:]), order=by_side)
+        if self.positions:
+            places = self.param("places", nn.initializers.normal(0.3), x.shape[:2])
+            x += places[..., None].astype(x.dtype)
+        x = stored(_dropped(x, self.dropout, keys, 0, self.width))
         for at in range(self.blocks):
-            change = Block(self.expansion, compute, name=f"block{at}")(x)
-            x += _dropped(change, self.drop_path, keys, 2 + at, 1)
-        x = nn.relu(dense(2 * self.width, compute, "lift")(_norm(compute, "norm")(x)))
-        pooled = AttentionPool(self.width // 8, compute, name="pool")(x, clips)
-        pooled = _dropped(pooled, self.dropout, keys, 1, pooled.shape[-1])
-        return dense(self.embedding, Compute(), "projection")(pooled)
+            change = Block(self.expansion, name=f"block{at}")(x)
+            x = stored(x + _dropped(change, self.drop_path, keys, 2 + at, 1))
+        x = nn.relu(Dense(2 * self.width, name="lift")(x, Norm(name="norm")))
+        if self.pooling == "rms":
+            pooled = jnp.sqrt(jnp.square(x.astype(jnp.float32)).mean(1) + RMS_FLOOR)
+        else:
+            pooled = (x * Attention(self.width // 8, name="pool")(x)).sum(1)
+        pooled = _dropped(pooled, self.dropout, keys, 1, len(pooled))
+        return Dense(self.embedding, name="projection")(pooled)
+
+
+def _sorted_sides(hands: jax.Array) -> jax.Array:
+    """(channels, 2, ...), with each channel's larger value first."""
+    return jnp.where(hands[:, :1] < hands[:, 1:], hands[:, ::-1], hands)

@@ -10,11 +10,6 @@ import jax.numpy as jnp
 Pair = tuple[jax.Array, jax.Array]
 
 
-# Makes XLA store a value, and its gradient. On a CPU it would otherwise fuse a costly sum into
-# each of its readers, and compute it again for each. It needs `runtime.compiler_options`.
-stored = jax.lax.optimization_barrier
-
-
 def total(terms: Iterable[jax.Array]) -> jax.Array:
     return functools.reduce(operator.add, terms)
 

@@ -29,34 +29,44 @@ class Objective(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class PrototypeLoss:
-    """With `proxies`, every clip is also ranked against a learnt vector for each class."""
+    """With `proxies`, every clip is also ranked against a learnt vector for each class.
+
+    Each of an encoder's `members` has its own part of the embedding, and its own loss on it.
+    """
 
     way: int
     similarity: Similarity
     classes: int = 0
     smoothing: float = 0.0
     proxies: float = 0.0  # that loss's weight
+    members: int = 1
 
     def __post_init__(self) -> None:
         require(0 <= self.smoothing < 1, "objective.smoothing must be from 0 to under 1.")
 
     def init(self, key: jax.Array, width: int) -> Head:
-        return (
-            {"proxies": 0.02 * jax.random.normal(key, (self.classes, width))}
-            if self.proxies
-            else {}
-        )
+        shape = (*[self.members] * (self.members > 1), self.classes, width // self.members)
+        return {"proxies": 0.02 * jax.random.normal(key, shape)} if self.proxies else {}
 
     def __call__(
         self, head: Head, embeddings: jax.Array, targets: Targets
     ) -> tuple[jax.Array, jax.Array]:
+        if self.members == 1:
+            return self._member(head, embeddings, targets)
+        parts = embeddings.reshape(len(embeddings), self.members, -1).swapaxes(0, 1)
+        losses, accuracies = jax.vmap(self._member, (0, 0, None))(head, parts, targets)
+        return losses.mean(), accuracies.mean()
+
+    def _member(
+        self, head: Head, embeddings: jax.Array, targets: Targets
+    ) -> tuple[jax.Array, jax.Array]:
         ways = jnp.arange(self.way)
-        members = (targets.way == ways[:, None]) & targets.is_support
-        shares = members / members.sum(1, keepdims=True)
+        supports = (targets.way == ways[:, None]) & targets.is_support
+        shares = supports / supports.sum(1, keepdims=True)
         prototypes = shares @ self.similarity.project(embeddings)
         logits = self.similarity.logits(embeddings, prototypes)
         # Two ways may share a label, where twins have merged them. They are no rivals.
-        alike = (targets.label[:, None] == (members * targets.label).max(1)) & (
+        alike = (targets.label[:, None] == (supports * targets.label).max(1)) & (
             targets.way[:, None] != ways
         )
         logits = jnp.where(alike, jax.lax.stop_gradient(logits.mean(1, keepdims=True)), logits)

@@ -1,6 +1,7 @@
 """The update rule and its schedule."""
 
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -31,8 +32,8 @@ class Optimizer:
         rise = min(1.0, step / max(self.warmup * steps, 1))
         return self.learning_rate * rise * (1 + math.cos(math.pi * (step - 1) / steps)) / 2
 
-    def transform(self) -> optax.GradientTransformation:
-        """Updates for a learning rate of 1."""
+    def transform(self, stacked: bool = False) -> optax.GradientTransformation:
+        """Updates for a learning rate of 1. `stacked` kernels have a leading axis of members."""
         clip = optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity()
         if self.name == "adam":
             return optax.chain(
@@ -43,7 +44,7 @@ class Optimizer:
             1.0,
             weight_decay=self.weight_decay,
             consistent_rms=0.2,
-            muon_weight_dimension_numbers=_matrix_axes,
+            muon_weight_dimension_numbers=functools.partial(_matrix_axes, stacked),
         )
         return optax.chain(clip, muon)
 
@@ -52,9 +53,9 @@ def _kernels(params: Any) -> Any:
     return jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params)
 
 
-def _matrix_axes(params: Any) -> Any:
+def _matrix_axes(stacked: bool, params: Any) -> Any:
     def axes(is_kernel: bool, leaf: Any) -> Any:
-        inputs = tuple(range(leaf.ndim - 1))
+        inputs = tuple(range(stacked and leaf.ndim > 2, leaf.ndim - 1))
         return optax.contrib.MuonDimensionNumbers(inputs, leaf.ndim - 1) if is_kernel else None
 
     return jax.tree.map(axes, _kernels(params), params)

@@ -115,7 +115,7 @@ def check_same_config(workdir: Path, config: ConfigDict) -> None:
         require(
             not changes,
             f"{workdir} holds a run of another config: {'; '.join(changes[:6])}. "
-            "Choose another --workdir.",
+            f"Choose another --workdir, or resume that run with --config {workdir}.",
         )
 
 

@@ -126,5 +126,6 @@ def parallel_step(learner: Learner) -> Any:
     step = jax.pmap(learner.step, AXIS, in_axes=(None, 0, None), out_axes=None, donate_argnums=0)
     # Only jit takes compiler options, and only pmap joins the arrays of several hosts.
     if (options := runtime.compiler_options()) and jax.process_count() == 1:
-        return jax.jit(step, donate_argnums=0, compiler_options=options)
+        # Through a lambda, or jit would copy pmap's `lower`, which ignores the options.
+        return jax.jit(lambda *inputs: step(*inputs), donate_argnums=0, compiler_options=options)
     return step

@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 from jslr.data.dataset import Split
 from jslr.data.episodes import BatchSampler, ClassIndex, EpisodeSampler, EpisodeSize, twin_families
 from jslr.errors import require
+from jslr.models.build import member_count
 from jslr.models.similarity import Similarity
 from jslr.training.objectives import ClassifierLoss, Objective, PrototypeLoss
 
@@ -33,7 +34,8 @@ def task_for(config: ConfigDict, split: Split) -> Task:
         size = dataclasses.replace(size, way=int(np.clip((index.counts > 1).sum(), 2, size.way)))
     if options.merge_twins:
         labels = twin_families(labels, split.recordings)
+    classes, members = int(labels.max()) + 1, member_count(config)
     objective = PrototypeLoss(
-        size.way, similarity, int(labels.max()) + 1, options.smoothing, options.proxies
+        size.way, similarity, classes, options.smoothing, options.proxies, members
     )
     return Task(EpisodeSampler(index, size, split.dataset.labels), objective, labels)

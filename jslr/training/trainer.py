@@ -13,7 +13,7 @@ from jslr.data.dataset import Split
 from jslr.data.inputs import check_modality, input_for
 from jslr.data.loader import EpisodeLoader
 from jslr.errors import require
-from jslr.models.build import build_encoder
+from jslr.models.build import build_encoder, member_count
 from jslr.training.optimizer import Optimizer
 from jslr.training.partition import Partition, groups_that_fit, saved_bytes
 from jslr.training.step import Learner, Rates, State, parallel_step
@@ -40,7 +40,7 @@ class Trainer:
             build_encoder(config, platform),
             self.input.augmentation(config.augment),
             objective,
-            self._optimizer.transform(),
+            self._optimizer.transform(member_count(config) > 1),
         )
         self.chunk_limit = 0  # on the groups in a chunk, where a resumed run has one
         self.step = parallel_step(self.learner)

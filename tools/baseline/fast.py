@@ -1,10 +1,12 @@
 """The fast encoder. Its input is `jslr.pose.features.hand_features`, made beforehand."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tools.baseline.stgcn import AttentionPool
+from jslr.models.fast import RMS_FLOOR
 
 
 class Block(nn.Module):
@@ -24,10 +26,11 @@ class Block(nn.Module):
         return self.reduce(self.expand(self.norm(y[..., 0].mT)).relu_())
 
 
-class FastEncoder(nn.Module):
+class Member(nn.Module):
     def __init__(
         self,
         features: int,
+        frames: int,
         hand_width: int,
         width: int,
         blocks: int,
@@ -38,23 +41,37 @@ class FastEncoder(nn.Module):
     ) -> None:
         super().__init__()
         self.dropout, self.drop_path = dropout, drop_path
-        self.hand_in, self.hand_out = (
-            nn.Linear(features, hand_width),
-            nn.Linear(hand_width, hand_width),
-        )
+        self.hand_in = nn.Linear(features, hand_width)
+        self.hand_out = nn.Linear(hand_width, hand_width)
         self.fusion = nn.Linear(2 * hand_width, width)
+        self.places = nn.Parameter(0.3 * torch.randn(width, frames))
         self.block = nn.ModuleList(Block(width, expansion) for _ in range(blocks))
         self.norm, self.lift = nn.LayerNorm(width), nn.Linear(width, 2 * width)
-        self.pool = AttentionPool(2 * width, width // 8)
         self.projection = nn.Linear(2 * width, embedding)
 
     def dropped(self, x: Tensor, rate: float, channels: int) -> Tensor:
         return x * functional.dropout(x.new_ones(len(x), 1, channels), rate, self.training)
 
-    def forward(self, hands: Tensor, mask: Tensor) -> Tensor:
-        x = self.fusion(self.hand_out(self.hand_in(hands).relu_()).relu_().flatten(-2))
+    def forward(self, hands: Tensor) -> Tensor:
+        left, right = self.hand_out(self.hand_in(hands).relu_()).relu_().unbind(-2)
+        # The larger and the smaller; torch.maximum's gradient takes several times as long.
+        lead = (left - right).relu()
+        x = self.fusion(torch.cat([right + lead, left - lead], -1)) + self.places.T
         x = self.dropped(x, self.dropout, x.shape[-1])
         for block in self.block:
             x = x + self.dropped(block(x), self.drop_path, 1)
-        pooled = self.pool(self.lift(self.norm(x)).relu_(), mask)
+        pooled = (self.lift(self.norm(x)).relu_().square().mean(1) + RMS_FLOOR).sqrt()
         return self.projection(functional.dropout(pooled, self.dropout, self.training))
+
+
+class FastEncoder(nn.Module):
+    def __init__(
+        self, members: int, symmetric: bool, positions: bool, pooling: str, **sizes: Any
+    ) -> None:
+        super().__init__()
+        if not (symmetric and positions and pooling == "rms"):
+            raise ValueError("The baseline has the presets' form of the fast encoder only.")
+        self.member = nn.ModuleList(Member(**sizes) for _ in range(members))
+
+    def forward(self, hands: Tensor, mask: Tensor) -> Tensor:
+        return torch.cat([functional.normalize(member(hands)) for member in self.member], 1)

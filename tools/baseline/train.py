@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import torch
 from ml_collections import ConfigDict
@@ -22,6 +23,7 @@ from jslr.cli import options
 from jslr.config import load_config
 from jslr.data.batch import Episode
 from jslr.data.loader import EpisodeLoader
+from jslr.models.build import member_count
 from jslr.pose.features import hand_features
 from jslr.pose.normalise import PoseSettings
 from jslr.training.trainer import Trainer
@@ -37,8 +39,10 @@ def build_encoder(config: ConfigDict) -> nn.Module:
         return VIDEO_ENCODERS[name](**fields)
     layout = PoseSettings(**config.pose).joint_set
     if name == "fast":
-        poses = np.zeros((1, len(layout.joints), 3), np.float32)
-        return FastEncoder(encoder_input(config)(poses).shape[-1], **fields)
+        del fields["contacts"]
+        poses = np.zeros((1, 1, len(layout.joints), 3), np.float32)
+        features = encoder_input(config)(poses).shape[-1]
+        return FastEncoder(features=features, frames=config.frames.count, **fields)
     return STGCN(layout, **fields)
 
 
@@ -47,7 +51,8 @@ def encoder_input(config: ConfigDict) -> Callable[[Any], Any]:
     if config.model.name != "fast":
         return lambda frames: frames
     layout = PoseSettings(**config.pose).joint_set
-    return lambda frames: torch.tensor(np.asarray(hand_features(np.asarray(frames), layout)))
+    features = jax.jit(lambda frames: hand_features(frames, layout, config.model.contacts).T)
+    return lambda frames: torch.tensor(np.asarray(features(np.asarray(frames))))
 
 
 def padded(episode: Episode) -> tuple[Tensor, ...]:
@@ -87,13 +92,15 @@ class PrototypeLoss(nn.Module):
             config.similarity,
             config.objective,
         )
-        self.proxies = nn.Parameter(0.02 * torch.randn(classes, config.model.embedding))
+        shape = member_count(config), classes, config.model.embedding
+        self.proxies = nn.Parameter(0.02 * torch.randn(shape))
 
     def forward(self, embeddings: Tensor, way: Tensor, label: Tensor, is_support: Tensor) -> Tensor:
+        embeddings = embeddings.unflatten(1, (len(self.proxies), -1)).transpose(0, 1)
         if self.similarity.distance == "cosine":
-            embeddings = functional.normalize(embeddings)
-        members = functional.one_hot(way, self.way).T * is_support
-        prototypes = (members / members.sum(1, keepdim=True)) @ embeddings
+            embeddings = functional.normalize(embeddings, dim=-1)
+        supports = functional.one_hot(way, self.way).T * is_support
+        prototypes = (supports / supports.sum(1, keepdim=True)) @ embeddings
         loss = self.against(embeddings, prototypes, way.masked_fill(is_support, -100))
         if self.options.proxies:
             loss = loss + self.options.proxies * self.against(embeddings, self.proxies, label)
@@ -101,12 +108,14 @@ class PrototypeLoss(nn.Module):
 
     def against(self, embeddings: Tensor, prototypes: Tensor, truth: Tensor) -> Tensor:
         if self.similarity.distance == "cosine":
-            logits = embeddings @ functional.normalize(prototypes).T
+            logits = embeddings @ functional.normalize(prototypes, dim=-1).mT
         else:
             power = 2 if self.similarity.distance == "squared" else 1
             logits = -(torch.cdist(embeddings, prototypes) ** power)
         return functional.cross_entropy(
-            self.similarity.scale * logits, truth, label_smoothing=self.options.smoothing
+            self.similarity.scale * logits.flatten(0, 1),
+            truth.repeat(len(logits)),
+            label_smoothing=self.options.smoothing,
         )
 
 

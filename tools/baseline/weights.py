@@ -1,8 +1,10 @@
 """Flax variables, or their gradients, as a PyTorch state dict."""
 
+import operator
 import re
 from typing import Any
 
+import jax
 import numpy as np
 import torch
 from flax.traverse_util import flatten_dict
@@ -18,6 +20,11 @@ _RENAMED = {
 def state_dict(variables: dict[str, Any], module: torch.nn.Module) -> dict[str, torch.Tensor]:
     shapes = {name: tensor.shape for name, tensor in module.state_dict().items()}
     tensors = {}
+    if hasattr(module, "member"):  # stacked in Flax, a list in PyTorch
+        for at, member in enumerate(module.member):
+            own = state_dict(jax.tree.map(operator.itemgetter(at), variables), member)
+            tensors |= {f"member.{at}.{name}": tensor for name, tensor in own.items()}
+        return tensors
     for (_, *scopes, leaf), value in flatten_dict(variables).items():
         array = np.asarray(value)
         if scopes[-1:] == ["unit"] and leaf != "adjacency":  # two maps, side by side in PyTorch

@@ -1,0 +1,36 @@
+"""Files that release 0.1.0 wrote, from generated signs: a dataset, a fast run and a dictionary."""
+
+import json
+import tarfile
+
+import numpy as np
+import pytest
+
+import jslr as api
+from tests.helpers import ROOT, assert_close, jslr
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    with tarfile.open(ROOT / "tests" / "stored" / "format1.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_a_stored_run_embeds_as_it_did_and_its_dictionary_predicts(stored):
+    recognizer = api.load("run")
+    assert_close(recognizer.embed(["clip.npz"]), np.load("embedding.npy"), 1e-5)
+    dictionary = recognizer.dictionary("dictionary.npz")
+    assert len(dictionary.signs) == 4
+    assert recognizer.predict(["clip.npz"], dictionary)[0].signs[0].label == "new"
+
+
+def test_a_stored_run_resumes_and_fine_tunes_from_its_own_config(stored, capsys):
+    assert jslr("train", "--config=fast_200way", "--workdir=run") == 1
+    assert "--config run" in capsys.readouterr().err
+    assert jslr("train", "--config=run", "--config.steps=8") == 0
+    lines = (stored / "run" / "metrics.jsonl").read_text().splitlines()
+    assert [json.loads(line)["step"] for line in lines] == [6, 8]
+    assert jslr("train", "--config=run", "--config.init_from=run", "--workdir=tuned") == 0
+    assert jslr("evaluate", "tuned") == 0
