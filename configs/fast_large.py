@@ -10,11 +10,11 @@ from jslr.config import preset
 
 def get_config() -> ConfigDict:
     config = preset("fast_200way")
-    config.update(steps=30_000, log_every=200, eval_every=2000, checkpoint_every=2000)
+    config.update(steps=5000, log_every=100, eval_every=500, checkpoint_every=500)
     config.episode.update(way=400, shot=3, query=2)
     config.frames.count = 16
     config.model.update(
-        hand_width=256, width=384, blocks=6, embedding=512, dropout=0.25, drop_path=0.25
+        members=12, hand_width=192, width=192, blocks=3, dropout=0.1, drop_path=0.15
     )
-    config.optimizer.learning_rate = 0.005
+    config.optimizer.learning_rate = 0.015
     return config

@@ -1,15 +1,14 @@
 """Process-wide set-up for JAX: compilation, its cache, and other hosts."""
 
 import os
+from typing import TypeVar
 
 import jax
 import platformdirs
 
 from jslr.errors import require
 
-# Makes XLA store a value, and its gradient. On a CPU it would otherwise fuse a costly sum into
-# each of its readers, and compute it again for each. It needs `compiler_options`.
-stored = jax.lax.optimization_barrier
+T = TypeVar("T")
 
 
 def enable_compilation_cache() -> None:
@@ -23,6 +22,14 @@ def compiler_options() -> dict[str, str]:
     """On a CPU, XLA drops optimisation barriers before it fuses, unless that pass is off."""
     on_cpu = jax.default_backend() == "cpu"
     return {"xla_disable_hlo_passes": "cse_barrier_expander"} if on_cpu else {}
+
+
+def stored(values: T) -> T:
+    """On a CPU, makes XLA store these values and their gradients, given `compiler_options`.
+
+    It would otherwise fuse a costly sum into each of its readers, and compute it for each.
+    """
+    return jax.lax.optimization_barrier(values) if jax.default_backend() == "cpu" else values
 
 
 def join_hosts(coordinator: str | None, processes: int | None, process_id: int | None) -> None:

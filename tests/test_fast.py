@@ -6,6 +6,7 @@ import pytest
 from jslr.config import load_config
 from jslr.data.batch import ClipBatch
 from jslr.models.build import build_encoder
+from jslr.models.layers import Compute
 from jslr.pose.augment import mirrored
 from jslr.pose.features import hand_features
 from jslr.pose.skeleton import JOINT_SETS
@@ -21,7 +22,9 @@ def random_clips(config):
     shape = 2, 3, config.frames.count
     frames = np.random.default_rng(0).uniform(-0.3, 1, (*shape, 69, 3)).astype(np.float32)
     keys = jax.random.split(jax.random.key(0))
-    return ClipBatch(frames * (frames[..., 2:] > 0), np.indices(shape)[1], np.ones((2, 3), bool), keys)
+    return ClipBatch(
+        frames * (frames[..., 2:] > 0), np.indices(shape)[1], np.ones((2, 3), bool), keys
+    )
 
 
 @pytest.mark.parametrize("symmetric", [True, False])
@@ -31,6 +34,18 @@ def test_a_mirrored_signer_has_the_same_embedding(symmetric):
     variables, embed = random_variables(encoder, clips), jax.jit(encoder.apply)
     flipped = clips._replace(frames=mirrored(clips.frames, LAYOUT))
     assert_close(embed(variables, flipped), embed(variables, clips), 1e-5)
+
+
+def test_bfloat16_embeds_as_float32_does():
+    config = load_config("fast_200way", SMALL)
+    encoder, clips = build_encoder(config), random_clips(config)
+    variables = random_variables(encoder, clips)
+    half = encoder.clone(compute=Compute(jax.numpy.bfloat16))
+    assert_close(*(jax.jit(each.apply)(variables, clips) for each in (half, encoder)), 5e-2)
+    grads = jax.jit(jax.grad(lambda weights: half.apply(weights, clips, True)[..., 0].sum()))
+    assert all(
+        x.dtype == np.float32 and np.isfinite(x).all() for x in jax.tree.leaves(grads(variables))
+    )
 
 
 def test_members_and_groups_draw_their_own_dropout():

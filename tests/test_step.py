@@ -1,5 +1,6 @@
 import dataclasses
 import logging
+import types
 
 import jax
 import numpy as np
@@ -94,6 +95,20 @@ def test_an_episode_that_does_not_fit_is_chunked(config_file, monkeypatch):
     for budget, chunks in ((1.1 * needed, 1), (0.9 * needed, 3)):
         monkeypatch.setattr(partition, "_memory_budget", lambda budget=budget: budget)
         assert trainer_for(config_file).partition.chunks == chunks
+
+
+def test_a_group_that_does_not_fit_is_refused(config_file, monkeypatch):
+    monkeypatch.setattr(partition, "_memory_budget", lambda: 1000)
+    monkeypatch.setattr(partition.psutil, "swap_memory", lambda: types.SimpleNamespace(free=0))
+    with pytest.raises(UserError, match=r"Lower episode\.group_size"):
+        trainer_for(config_file).episode(1)
+
+
+def test_the_cpu_step_keeps_its_barriers(config_file):
+    """The speed of the convolutions rests on the name of a compiler pass."""
+    trainer = trainer_for(config_file)
+    lowered = trainer.step.lower(trainer.abstract_state, trainer.episode(1), trainer.rates(1))
+    assert " opt-barrier(" in lowered.compile().as_text()
 
 
 def test_the_step_donates_its_state_and_compiles_once(config_file, caplog):

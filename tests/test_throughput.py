@@ -13,6 +13,7 @@ from jslr.data.dataset import Dataset
 from jslr.evaluation.protocols import Scorer
 from jslr.models.build import build_encoder
 from jslr.models.similarity import Similarity
+from jslr.training.step import parallel_step
 from jslr.training.trainer import Trainer
 from tests.helpers import (
     ROOT,
@@ -48,21 +49,25 @@ def test_two_processes_match_two_devices_and_resume_on_one(config_file, tmp_path
 
 
 @pytest.mark.parametrize("chunk_groups", [1, 3])
-def test_the_cuda_step_multiplies_in_bfloat16_without_host_callbacks(dataset, chunk_groups):
+def test_the_cuda_step_multiplies_in_bfloat16_without_host_callbacks(
+    dataset, chunk_groups, monkeypatch
+):
     sizes = {"episode.way": 8, "episode.group_size": 12, "compute.chunk_groups": chunk_groups}
     trainer = Trainer(load_config("stgcn_200way", sizes), Dataset(dataset).split("train"), "cuda")
     arguments = trainer.abstract_state, trainer.episode(1), trainer.rates(1)
-    module = jax.export.export(jax.jit(trainer.step), platforms=["cuda"])(*arguments).mlir_module()
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    step = parallel_step(trainer.learner)
+    module = jax.export.export(jax.jit(step), platforms=["cuda"])(*arguments).mlir_module()
     assert not re.search(r"custom_call @\w*callback|stablehlo\.(infeed|outfeed|send|recv)", module)
     convolutions = re.findall(r"stablehlo\.convolution.*", module)
     assert convolutions and not any("xf32>" in line for line in convolutions)
 
-    steps = flops.equations(jax.make_jaxpr(trainer.step)(*arguments).jaxpr)
-    products = [(flops.multiply_adds(step), step) for step in steps]
+    equations = flops.equations(jax.make_jaxpr(step)(*arguments).jaxpr)
+    products = [(flops.multiply_adds(each), each) for each in equations]
     in_float32 = sum(
         size
-        for size, step in products
-        if size and any(x.aval.dtype != "bfloat16" for x in step.invars)
+        for size, each in products
+        if size and any(x.aval.dtype != "bfloat16" for x in each.invars)
     )
     assert in_float32 < 1e-3 * sum(size for size, _ in products)
 

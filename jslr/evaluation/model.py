@@ -90,6 +90,12 @@ class Model:
         check_modality(split, self.encoding.input.modality)
         if split.dataset.fingerprint != self.run.dataset_fingerprint:
             self.note_other_extractor(split.dataset.origin.extractor)
+            fit, trained = split.dataset.origin.fit, self.run.origin.fit
+            if self.run.origin.modality == "frames" and fit != trained:
+                console.note(
+                    f"These frames were prepared with --fit {fit}, and the run trained on "
+                    f"--fit {trained}, which can lower the accuracy."
+                )
         name = f"{self.weights_id}-{split.dataset.fingerprint}-{split.name}.npy"
         path = self.run.path / "embeddings" / name
         if self._store and path.exists():

@@ -1,18 +1,23 @@
 """Layers on (channels, ..., clips). On a CPU, XLA's fastest kernel takes all their products."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 
 from jslr.models.layers import NORM_EPSILON, truncated_normal
-from jslr.models.products import Pair
+from jslr.models.products import Pair, total
 from jslr.runtime import stored
 
 
 @jax.custom_vjp
 def left_product(matrix: jax.Array, x: jax.Array) -> jax.Array:
     """(..., in, out) and (..., in, n) to (..., out, n)."""
+    # That kernel takes no transposed left operand, so the smaller one is copied.
+    if x.shape[-1] < matrix.shape[-1]:
+        return stored(stored(x.mT) @ matrix).mT
     return stored(matrix.mT) @ x
 
 
@@ -24,12 +29,12 @@ def _left_backward(saved: Pair, grad: jax.Array) -> Pair:
 
 @jax.custom_vjp
 def _shifted(x: jax.Array, bias: jax.Array) -> jax.Array:
-    return x + bias[:, None]
+    return x + bias.reshape(-1, *[1] * (x.ndim - 1))
 
 
 def _shifted_backward(_: None, grad: jax.Array) -> Pair:
     grad = stored(grad)
-    return grad, grad.sum(1, jnp.float32).astype(grad.dtype)
+    return grad, grad.reshape(len(grad), -1).sum(1, jnp.float32).astype(grad.dtype)
 
 
 def _standardised_forward(x: jax.Array) -> tuple[jax.Array, Pair]:
@@ -52,6 +57,24 @@ def _standardised_backward(saved: Pair, grad: jax.Array) -> tuple[jax.Array]:
     return (stored((gain * (values - (plain + y * along) / len(y))).astype(grad.dtype)),)
 
 
+@jax.custom_vjp
+def over_frames_max(x: jax.Array) -> jax.Array:
+    """(channels, frames, clips) to (channels, clips). Frames that tie share the gradient."""
+    return stored(functools.reduce(jnp.maximum, _frames(x)))
+
+
+def _frames(x: jax.Array) -> list[jax.Array]:
+    """Slices fuse with what makes `x`, where a reduction would have it stored."""
+    return [x[:, at] for at in range(x.shape[1])]
+
+
+def _max_backward(x: jax.Array, grad: jax.Array) -> tuple[jax.Array]:
+    top = over_frames_max(x)
+    ties = total((frame >= top).astype(x.dtype) for frame in _frames(x))
+    return (jnp.where(x >= top[:, None], stored(grad / jnp.maximum(ties, 1))[:, None], 0),)
+
+
+over_frames_max.defvjp(lambda x: (over_frames_max(x), x), _max_backward)
 left_product.defvjp(lambda *inputs: (left_product(*inputs), inputs), _left_backward)
 _shifted.defvjp(lambda *inputs: (_shifted(*inputs), None), _shifted_backward)
 _standardised.defvjp(_standardised_forward, _standardised_backward)
@@ -79,15 +102,15 @@ class Dense(nn.Module):
         bias = jnp.zeros(self.width)
         if self.use_bias:
             bias = self.param("bias", nn.initializers.zeros, (self.width,))
-        rows = x.reshape(len(x), -1)
+        rows = stored(x).reshape(len(x), -1)  # fused with a reshape, a broadcast is not vectorised
         if order is not None:
             kernel = kernel[order]
         if norm is not None:  # folded into the weights, its scale and bias cost nothing
             scale, offset = norm(len(x))
             bias += (offset[:, None] * kernel).sum(0)
             rows, kernel = _standardised(rows), scale[:, None] * kernel
-        y = _shifted(left_product(kernel.astype(x.dtype), rows), bias.astype(x.dtype))
-        return y.reshape(-1, *x.shape[1:])
+        y = left_product(kernel.astype(x.dtype), rows)
+        return _shifted(y.reshape(-1, *x.shape[1:]), bias.astype(x.dtype))
 
 
 def depthwise(taps: jax.Array, x: jax.Array) -> jax.Array:

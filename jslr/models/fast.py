@@ -10,7 +10,7 @@ from flax import linen as nn
 
 from jslr.data.batch import ClipBatch
 from jslr.errors import require
-from jslr.models.channels_first import Dense, Norm, depthwise
+from jslr.models.channels_first import Dense, Norm, depthwise, over_frames_max
 from jslr.models.layers import Compute
 from jslr.pose.augment import mirrored
 from jslr.pose.features import hand_features
@@ -18,8 +18,7 @@ from jslr.pose.skeleton import JointSet
 from jslr.runtime import stored
 
 TAPS = 5
-POOLINGS = ("attention", "rms")
-RMS_FLOOR = 1e-4  # keeps the root's gradient finite
+POOLINGS = ("attention", "max")
 
 
 def _dropped(
@@ -76,11 +75,13 @@ class FastEncoder(nn.Module):
     symmetric: bool = False  # each channel's two hands enter by size, not by side
     positions: bool = False  # a learnt vector for each frame's place
     contacts: bool = False  # features for how near the hands' joints are to each other
+    lift: int = 2  # the width that is pooled, as a multiple of `width`
     pooling: str = "attention"
 
     def __post_init__(self) -> None:
-        sizes = self.hand_width, self.width, self.expansion, self.embedding, self.members
-        require(min(sizes) > 0, "The model's widths and model.members must all be above 0.")
+        sizes = self.hand_width, self.width, self.expansion, self.lift, self.embedding
+        require(min(sizes) > 0, "The model's widths must all be above 0.")
+        require(self.members > 0, "model.members must be at least 1.")
         rates = self.dropout, self.drop_path
         require(all(0 <= rate < 1 for rate in rates), "Dropout rates must be from 0 to under 1.")
         require(self.pooling in POOLINGS, f"model.pooling must be one of {POOLINGS}.")
@@ -124,10 +125,11 @@ class FastEncoder(nn.Module):
         for at in range(self.blocks):
             change = Block(self.expansion, name=f"block{at}")(x)
             x = stored(x + _dropped(change, self.drop_path, keys, 2 + at, 1))
-        x = nn.relu(Dense(2 * self.width, name="lift")(x, Norm(name="norm")))
-        if self.pooling == "rms":
-            pooled = jnp.sqrt(jnp.square(x.astype(jnp.float32)).mean(1) + RMS_FLOOR)
+        x = Dense(self.lift * self.width, name="lift")(x, Norm(name="norm"))
+        if self.pooling == "max":
+            pooled = nn.relu(over_frames_max(x)).astype(jnp.float32)
         else:
+            x = nn.relu(x)
             pooled = (x * Attention(self.width // 8, name="pool")(x)).sum(1)
         pooled = _dropped(pooled, self.dropout, keys, 1, len(pooled))
         return Dense(self.embedding, name="projection")(pooled)
@@ -135,4 +137,4 @@ class FastEncoder(nn.Module):
 
 def _sorted_sides(hands: jax.Array) -> jax.Array:
     """(channels, 2, ...), with each channel's larger value first."""
-    return jnp.where(hands[:, :1] < hands[:, 1:], hands[:, ::-1], hands)
+    return stored(jnp.where(hands[:, :1] < hands[:, 1:], hands[:, ::-1], hands))

@@ -1,6 +1,7 @@
 """Losses on an episode's embeddings."""
 
 import dataclasses
+import functools
 from typing import Any, Protocol
 
 import jax
@@ -11,6 +12,7 @@ from jslr.data.batch import Targets
 from jslr.errors import require
 from jslr.models.layers import truncated_normal
 from jslr.models.similarity import Similarity, classifier_logits
+from jslr.runtime import stored
 
 Head = dict[str, Any]
 
@@ -102,7 +104,28 @@ def _cross_entropy(
     logits: jax.Array, truth: jax.Array, counted: jax.Array, smoothing: float
 ) -> tuple[jax.Array, jax.Array]:
     weights = counted / jnp.maximum(counted.sum(), 1)
-    wanted = optax.smooth_labels(jax.nn.one_hot(truth, logits.shape[-1]), smoothing)
-    losses = optax.softmax_cross_entropy(logits, wanted)
     right = logits.argmax(-1) == truth
-    return (losses * weights).sum(), (right * weights).sum()
+    return (_losses(logits, truth, smoothing) * weights).sum(), (right * weights).sum()
+
+
+def _losses_forward(logits: jax.Array, truth: jax.Array, smoothing: float) -> Any:
+    logits = stored(logits)
+    normaliser = jax.nn.logsumexp(logits, -1)
+    own = jnp.take_along_axis(logits, truth[:, None], -1)[:, 0]
+    losses = normaliser - (1 - smoothing) * own - smoothing * logits.mean(-1)
+    return losses, (logits, truth, normaliser)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _losses(logits: jax.Array, truth: jax.Array, smoothing: float) -> jax.Array:
+    """Each clip's cross-entropy. The derived gradient takes several passes over the logits."""
+    return _losses_forward(logits, truth, smoothing)[0]
+
+
+def _losses_backward(smoothing: float, saved: Any, grad: jax.Array) -> tuple[jax.Array, None]:
+    logits, truth, normaliser = stored(saved)
+    wanted = optax.smooth_labels(jax.nn.one_hot(truth, logits.shape[-1]), smoothing)
+    return stored((jnp.exp(logits - normaliser[:, None]) - wanted) * grad[:, None]), None
+
+
+_losses.defvjp(_losses_forward, _losses_backward)

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 
 from jslr.data.batch import PADDING, Episode
+from jslr.errors import require
 from jslr.training import hosts
 from jslr.training.step import Learner, State
 
@@ -56,6 +57,18 @@ def groups_that_fit(groups: int, saved_per_group: int, whole_bytes: Callable[[],
     # Once chunks are needed, larger ones gain nothing on a CPU and little on a GPU.
     on_cpu = jax.default_backend() == "cpu"
     return 1 if on_cpu else max(1, int(_SURELY_FITS * budget / saved_per_group / 2))
+
+
+def check_fits(saved_per_chunk: int, step_bytes: Callable[[], int]) -> None:
+    """A GPU reports a lack of memory itself; on a CPU the process would be killed."""
+    free = _memory_budget() / _USABLE_SHARE + psutil.swap_memory().free
+    if jax.default_backend() == "cpu" and saved_per_chunk > _SURELY_FITS * free:
+        needed = step_bytes()
+        require(
+            needed <= free,
+            f"A step needs {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "
+            "Lower episode.group_size or frames.count, or use a GPU.",
+        )
 
 
 def saved_bytes(learner: Learner, state: State, group: Episode) -> int:

@@ -15,7 +15,7 @@ from jslr.data.loader import EpisodeLoader
 from jslr.errors import require
 from jslr.models.build import build_encoder, member_count
 from jslr.training.optimizer import Optimizer
-from jslr.training.partition import Partition, groups_that_fit, saved_bytes
+from jslr.training.partition import Partition, check_fits, groups_that_fit, saved_bytes
 from jslr.training.step import Learner, Rates, State, parallel_step
 from jslr.training.task import task_for
 
@@ -60,17 +60,19 @@ class Trainer:
     def partition(self) -> Partition:
         groups = self.loader.groups
         whole = Partition.plan(groups, groups)
-
-        def whole_bytes() -> int:
-            episode = whole.arrange(self.loader.episode(0, whole.local_groups))
-            compiled = self.step.lower(self.abstract_state, episode, self.rates(1)).compile()
-            return compiled.memory_analysis().temp_size_in_bytes
-
+        saved = saved_bytes(self.learner, self.abstract_state, self._one_group)
         most = self._config.compute.chunk_groups
         if not most and whole.chunk_groups > 1:
-            saved = saved_bytes(self.learner, self.abstract_state, self._one_group)
-            most = groups_that_fit(whole.chunk_groups, saved, whole_bytes)
-        return Partition.plan(groups, min(most or 1, self.chunk_limit or groups))
+            most = groups_that_fit(whole.chunk_groups, saved, lambda: self._step_bytes(whole))
+        plan = Partition.plan(groups, min(most or 1, self.chunk_limit or groups))
+        if plan.chunk_groups == 1:  # no smaller chunk is left
+            check_fits(saved, lambda: self._step_bytes(plan))
+        return plan
+
+    def _step_bytes(self, plan: Partition) -> int:
+        episode = plan.arrange(self.loader.episode(0, plan.local_groups))
+        compiled = self.step.lower(self.abstract_state, episode, self.rates(1)).compile()
+        return compiled.memory_analysis().temp_size_in_bytes
 
     @functools.cached_property
     def abstract_state(self) -> State:

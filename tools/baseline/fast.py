@@ -6,8 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from jslr.models.fast import RMS_FLOOR
-
 
 class Block(nn.Module):
     def __init__(self, width: int, expansion: int) -> None:
@@ -35,6 +33,7 @@ class Member(nn.Module):
         width: int,
         blocks: int,
         expansion: int,
+        lift: int,
         embedding: int,
         dropout: float,
         drop_path: float,
@@ -46,8 +45,8 @@ class Member(nn.Module):
         self.fusion = nn.Linear(2 * hand_width, width)
         self.places = nn.Parameter(0.3 * torch.randn(width, frames))
         self.block = nn.ModuleList(Block(width, expansion) for _ in range(blocks))
-        self.norm, self.lift = nn.LayerNorm(width), nn.Linear(width, 2 * width)
-        self.projection = nn.Linear(2 * width, embedding)
+        self.norm, self.lift = nn.LayerNorm(width), nn.Linear(width, lift * width)
+        self.projection = nn.Linear(lift * width, embedding)
 
     def dropped(self, x: Tensor, rate: float, channels: int) -> Tensor:
         return x * functional.dropout(x.new_ones(len(x), 1, channels), rate, self.training)
@@ -60,7 +59,7 @@ class Member(nn.Module):
         x = self.dropped(x, self.dropout, x.shape[-1])
         for block in self.block:
             x = x + self.dropped(block(x), self.drop_path, 1)
-        pooled = (self.lift(self.norm(x)).relu_().square().mean(1) + RMS_FLOOR).sqrt()
+        pooled = self.lift(self.norm(x)).max(1).values.relu()
         return self.projection(functional.dropout(pooled, self.dropout, self.training))
 
 
@@ -69,7 +68,7 @@ class FastEncoder(nn.Module):
         self, members: int, symmetric: bool, positions: bool, pooling: str, **sizes: Any
     ) -> None:
         super().__init__()
-        if not (symmetric and positions and pooling == "rms"):
+        if not (symmetric and positions and pooling == "max"):
             raise ValueError("The baseline has the presets' form of the fast encoder only.")
         self.member = nn.ModuleList(Member(**sizes) for _ in range(members))
 
