@@ -1,4 +1,4 @@
-"""The fast encoder, wider and longer, for a GPU. Its accuracy has not been measured.
+"""The fast encoder, with more and larger members, for a GPU. Its accuracy has not been measured.
 
 jslr train --config fast_large --config.data.dir=DATASET
 """

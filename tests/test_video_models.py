@@ -11,7 +11,7 @@ from jslr.data.dataset import Dataset
 from jslr.models.build import VIDEO_ENCODERS, build_encoder
 from jslr.training.trainer import Trainer
 from jslr.video.augment import FrameAugmentation
-from tests.helpers import jslr
+from tests.helpers import finish, jslr, start
 from tests.videos import write_video
 
 SMALL = {
@@ -98,6 +98,20 @@ def test_only_sampled_frames_are_decoded_and_stay_bytes(motion, monkeypatch):
     clips = Trainer(config, Dataset(motion / "data").split("train")).loader.episode(1).clips
     assert clips.frames.dtype == np.uint8 and len(decoded) == 8 * 4
     assert clips.frames.any((3, 4, 5)).all()  # no blank frame gives a clip's length away
+
+
+def test_decoding_threads_import_nothing(motion):
+    """Two that import TFDS at once can deadlock."""
+    script = (
+        "import sys, numpy as np; from jslr.config import load_config\n"
+        "from jslr.data import dataset, inputs\n"
+        "split = dataset.Dataset(sys.argv[1]).split('train')\n"
+        "source = inputs.input_for(load_config('slowfast_small'), ()).open(split)\n"
+        "before = {name for name in sys.modules if 'tensorflow_datasets' in name}\n"
+        "source.gather(np.arange(4)[:, None], np.zeros((4, 1), int))\n"
+        "assert before == {name for name in sys.modules if 'tensorflow_datasets' in name}"
+    )
+    finish(start("-c", script, motion / "data"))
 
 
 def test_a_dataset_of_the_other_modality_is_refused(dataset, tmp_path, capsys):

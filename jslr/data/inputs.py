@@ -86,6 +86,7 @@ class FrameInput:
 
     def open(self, split: Split) -> ClipSource:
         check_modality(split, self.modality)
+        split.record(0)  # this imports TFDS, whose lazy imports can deadlock the decoding threads
         return FrameSource(
             lambda clip: decode_frames(split.record(clip)).jpegs, split.lengths, self.size
         )
