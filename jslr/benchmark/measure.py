@@ -33,9 +33,6 @@ _PASSES = 3  # the backward pass costs two forward ones
 def measure(config: ConfigDict, seconds: float, profile: Path | None = None) -> Figures:
     """Each rate is measured for about `seconds`, and over at least three steps."""
     with tempfile.TemporaryDirectory() as scratch:
-        jax.config.update("jax_compilation_cache_dir", f"{scratch}/cache")
-        runtime.enable_compilation_cache()
-        compilation_cache.reset_cache()
         trainer = Trainer(config, random_split(config, Path(scratch) / "data"))
         compute = trainer.learner.encoder.compute
         figures = {
@@ -47,7 +44,7 @@ def measure(config: ConfigDict, seconds: float, profile: Path | None = None) -> 
             "chunks": trainer.partition.chunks,
         }
         console.note("Compiling")
-        figures |= _compilation(trainer)
+        figures |= _compilation(trainer, f"{scratch}/cache")
         console.note("Timing steps")
         figures |= _training(trainer, seconds, profile)
         figures |= _efficiency(trainer, figures["end_to_end"]["median"])
@@ -65,8 +62,12 @@ def _device_name() -> str:
     return f"{model[1] if model else platform.machine()} ({psutil.cpu_count()} cores)"
 
 
-def _compilation(trainer: Trainer) -> Figures:
+def _compilation(trainer: Trainer, cache: str) -> Figures:
     arguments = trainer.abstract_state, trainer.episode(1), trainer.rates(1)
+    # Only now, since planning the chunks may have compiled the step.
+    jax.config.update("jax_compilation_cache_dir", cache)
+    runtime.enable_compilation_cache()
+    compilation_cache.reset_cache()
     figures = {}
     for name in ("compile_cold_seconds", "compile_cached_seconds"):
         jax.clear_caches()
