@@ -53,8 +53,7 @@ class Member(nn.Module):
 
     def forward(self, hands: Tensor) -> Tensor:
         left, right = self.hand_out(self.hand_in(hands).relu_()).relu_().unbind(-2)
-        # The larger and the smaller; torch.maximum's gradient takes several times as long.
-        lead = (left - right).relu()
+        lead = (left - right).relu()  # gives the larger and the smaller of the two
         x = self.fusion(torch.cat([right + lead, left - lead], -1)) + self.places.T
         x = self.dropped(x, self.dropout, x.shape[-1])
         for block in self.block:
