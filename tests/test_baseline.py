@@ -37,7 +37,7 @@ def twins(config, batch):
 def assert_same_embeddings(config, batch):
     ours, variables, theirs = twins(config, batch)
     frames, mask, *_ = baseline.padded(Episode(batch, TARGETS, None))
-    expected = theirs.eval()(frames, mask).detach().numpy()
+    expected = theirs.eval()(baseline.encoder_input(config)(frames), mask).detach().numpy()
     assert_close(jax.jit(ours.apply)(variables, batch)[0], expected, 1e-4)
 
 
@@ -46,6 +46,7 @@ def assert_same_gradients(config, batch):
     options, members = config.objective, member_count(config)
     similarity = Similarity(**config.similarity)
     objective = PrototypeLoss(2, similarity, 3, options.smoothing, options.proxies, members)
+    torch.manual_seed(0)
     their_loss = baseline.PrototypeLoss(config, 3)
     head = {"proxies": their_loss.proxies.detach().squeeze(0).numpy()}
 
@@ -94,16 +95,20 @@ def test_video_backbones(name):
     assert_same_gradients(config, batch)
 
 
-def test_fast_encoder():
-    config = load_config(
-        "fast_200way", {"episode.way": 2, "model.dropout": 0.0, "model.drop_path": 0.0}
-    )
-    frames = (
-        np.random.default_rng(0)
-        .uniform(-0.3, 1, (1, 4, config.frames.count, 69, 3))
-        .astype(np.float32)
-    )
-    batch = ClipBatch(
-        frames * (frames[..., 2:] > 0), np.indices(frames.shape[:3])[1], np.ones((1, 4), bool)
-    )
-    assert_same_gradients(config, batch)
+def fast_batch():
+    frames = np.random.default_rng(0).uniform(-0.3, 1, (1, 4, 10, 69, 3)).astype(np.float32)
+    frames *= frames[..., 2:] > 0
+    return ClipBatch(frames, np.indices(frames.shape[:3])[1], np.ones((1, 4), bool))
+
+
+def test_fast_embeddings_at_full_size():
+    assert_same_embeddings(load_config("fast_200way"), fast_batch())
+
+
+def test_fast_gradients():
+    # Narrow, since among a full model's ReLU inputs one may lie within rounding of 0, where the
+    # gradient jumps.
+    sizes = {"members": 3, "hand_width": 12, "width": 16, "embedding": 8}
+    fields = sizes | {"dropout": 0.0, "drop_path": 0.0}
+    overrides = {"episode.way": 2} | {f"model.{name}": value for name, value in fields.items()}
+    assert_same_gradients(load_config("fast_200way", overrides), fast_batch())
