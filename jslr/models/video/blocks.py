@@ -11,6 +11,7 @@ from jslr.data.batch import ClipBatch
 from jslr.errors import require
 from jslr.models import conv
 from jslr.models.layers import Compute, GroupBatchNorm, dense
+from jslr.models.windows import windows
 
 Triple = tuple[int, int, int]  # time, height, width
 ONE: Triple = (1, 1, 1)
@@ -80,7 +81,7 @@ def max_pool(x: jax.Array, sizes: Triple, strides: Triple) -> jax.Array:
     for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
         if y.shape[1 + axis] > 1:
             along = [tuple(n if at == axis else 1 for at in range(3)) for n in (size, stride)]
-            y = functools.reduce(_larger, conv.windows(y, along[0], along[1], -jnp.inf))
+            y = functools.reduce(_larger, windows(y, along[0], along[1], -jnp.inf))
     return y.reshape(*x.shape[:2], *y.shape[1:])
 
 
