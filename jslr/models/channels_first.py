@@ -1,6 +1,7 @@
 """Layers on (channels, ..., clips). On a CPU, XLA's fastest kernel takes all their products."""
 
 import functools
+from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ import numpy as np
 from flax import linen as nn
 
 from jslr.models.layers import NORM_EPSILON, truncated_normal
-from jslr.models.products import Pair, total
+from jslr.models.products import Pair
 from jslr.runtime import stored
 
 
@@ -58,23 +59,60 @@ def _standardised_backward(saved: Pair, grad: jax.Array) -> tuple[jax.Array]:
 
 
 @jax.custom_vjp
+def relu(x: jax.Array) -> jax.Array:
+    """Its gradient reads the result, where Flax's reads `x`, so it can run in place."""
+    return stored(jnp.maximum(x, 0))
+
+
+def _relu_forward(x: jax.Array) -> Pair:
+    return (relu(x),) * 2
+
+
+def _swapped(pairs: jax.Array, swap: jax.Array) -> jax.Array:
+    return jnp.where(swap == np.array([[False], [True]]), pairs[:, :1], pairs[:, 1:])
+
+
+@jax.custom_vjp
+def sorted_pairs(pairs: jax.Array) -> jax.Array:
+    """(channels, 2, n), with the larger of each pair first."""
+    return _swapped(pairs, pairs[:, :1] < pairs[:, 1:])
+
+
+def _sorted_backward(pairs: jax.Array, grad: jax.Array) -> tuple[jax.Array]:
+    return (_swapped(stored(grad), pairs[:, :1] < pairs[:, 1:]),)
+
+
+def _largest(frames: Iterable[jax.Array]) -> jax.Array:
+    """Slices fuse with what makes them, where a reduction would have that stored."""
+    return stored(functools.reduce(jnp.maximum, frames))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _max(x: jax.Array, frames: int) -> jax.Array:
+    return _largest(x[:, at] for at in range(frames))
+
+
+def _max_forward(x: jax.Array, frames: int) -> Pair:
+    """Each value carries its frame's number in its last bits, so one pass finds both."""
+    spare = (1 << frames.bit_length()) - 1
+    bits = x.astype(jnp.float32).view(jnp.int32) & ~spare
+    top = _largest((bits[:, at] | at).view(jnp.float32) for at in range(frames))
+    return top.astype(x.dtype), top.view(jnp.int32) & spare
+
+
+def _max_backward(frames: int, place: jax.Array, grad: jax.Array) -> tuple[jax.Array]:
+    place, grad = stored((place, grad))
+    return (stored(jnp.where(place[:, None] == np.arange(frames)[:, None], grad[:, None], 0)),)
+
+
 def over_frames_max(x: jax.Array) -> jax.Array:
-    """(channels, frames, clips) to (channels, clips). Frames that tie share the gradient."""
-    return stored(functools.reduce(jnp.maximum, _frames(x)))
+    """(channels, frames, clips) to (channels, clips)."""
+    return _max(x, x.shape[1])
 
 
-def _frames(x: jax.Array) -> list[jax.Array]:
-    """Slices fuse with what makes `x`, where a reduction would have it stored."""
-    return [x[:, at] for at in range(x.shape[1])]
-
-
-def _max_backward(x: jax.Array, grad: jax.Array) -> tuple[jax.Array]:
-    top = over_frames_max(x)
-    ties = total((frame >= top).astype(x.dtype) for frame in _frames(x))
-    return (jnp.where(x >= top[:, None], stored(grad / jnp.maximum(ties, 1))[:, None], 0),)
-
-
-over_frames_max.defvjp(lambda x: (over_frames_max(x), x), _max_backward)
+relu.defvjp(_relu_forward, lambda y, grad: (jnp.where(y > 0, grad, 0),))
+sorted_pairs.defvjp(lambda pairs: (sorted_pairs(pairs), pairs), _sorted_backward)
+_max.defvjp(_max_forward, _max_backward)
 left_product.defvjp(lambda *inputs: (left_product(*inputs), inputs), _left_backward)
 _shifted.defvjp(lambda *inputs: (_shifted(*inputs), None), _shifted_backward)
 _standardised.defvjp(_standardised_forward, _standardised_backward)
@@ -92,6 +130,7 @@ class Norm(nn.Module):
 class Dense(nn.Module):
     width: int
     use_bias: bool = True
+    pooled: bool = False  # keeps each channel's maximum over the frames
 
     @nn.compact
     def __call__(
@@ -109,13 +148,13 @@ class Dense(nn.Module):
             scale, offset = norm(len(x))
             bias += (offset[:, None] * kernel).sum(0)
             rows, kernel = _standardised(rows), scale[:, None] * kernel
-        y = left_product(kernel.astype(x.dtype), rows)
-        return _shifted(y.reshape(-1, *x.shape[1:]), bias.astype(x.dtype))
+        y = left_product(kernel.astype(x.dtype), rows).reshape(-1, *x.shape[1:])
+        return _shifted(over_frames_max(y) if self.pooled else y, bias.astype(x.dtype))
 
 
 def depthwise(taps: jax.Array, x: jax.Array) -> jax.Array:
     """(taps, channels) along the frames of (channels, frames, clips), as banded matrices."""
     reach, frames = len(taps) // 2, x.shape[1]
     bands = [np.eye(frames, k=reach - at, dtype=np.float32) for at in range(len(taps))]
-    matrices = (taps[..., None, None] * np.stack(bands)[:, None]).sum(0)
+    matrices = jnp.einsum("tc,tio->cio", taps, np.stack(bands), precision="highest")
     return left_product(matrices.astype(x.dtype), x)

@@ -10,7 +10,7 @@ from flax import linen as nn
 
 from jslr.data.batch import ClipBatch
 from jslr.errors import require
-from jslr.models.channels_first import Dense, Norm, depthwise, over_frames_max
+from jslr.models.channels_first import Dense, Norm, depthwise, relu, sorted_pairs
 from jslr.models.layers import Compute
 from jslr.pose.augment import mirrored
 from jslr.pose.features import hand_features
@@ -28,11 +28,15 @@ def _dropped(
     if keys is None or not rate:
         return x
 
-    def kept(key: jax.Array) -> jax.Array:
-        shape = (channels, x.shape[-1] // len(keys))
-        return jax.random.bernoulli(jax.random.fold_in(key, salt), 1 - rate, shape)
+    # Random words are costly on a CPU, so each serves four draws, and the rate is in 256ths.
+    size, threshold = x.shape[-1] // len(keys), min(round(256 * rate), 255)
 
-    gains = (jax.vmap(kept, out_axes=1)(keys) / (1 - rate)).astype(x.dtype)
+    def kept(key: jax.Array) -> jax.Array:
+        words = jax.random.bits(jax.random.fold_in(key, salt), (-(-channels // 4), size), np.uint32)
+        draws = words >> np.arange(0, 32, 8, np.uint32)[:, None, None] & 255
+        return draws.reshape(-1, size)[:channels] >= threshold
+
+    gains = (jax.vmap(kept, out_axes=1)(keys) / (1 - threshold / 256)).astype(x.dtype)
     return x * stored(gains.reshape(channels, *[1] * (x.ndim - 2), -1))
 
 
@@ -45,7 +49,7 @@ class Block(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         taps = self.param("taps", nn.initializers.normal(TAPS**-0.5), (TAPS, len(x)))
         y = Dense(self.expansion * len(x), name="expand")(depthwise(taps, x), Norm(name="norm"))
-        return Dense(len(x), name="reduce")(nn.relu(y))
+        return Dense(len(x), name="reduce")(relu(y))
 
 
 class Attention(nn.Module):
@@ -112,10 +116,10 @@ class FastEncoder(nn.Module):
 
     @nn.compact
     def _member(self, hands: jax.Array, keys: jax.Array | None) -> jax.Array:
-        hands = nn.relu(Dense(self.hand_width, name="hand_in")(hands))
-        hands = nn.relu(Dense(self.hand_width, name="hand_out")(hands))
+        hands = relu(Dense(self.hand_width, name="hand_in")(hands))
+        hands = relu(Dense(self.hand_width, name="hand_out")(hands))
         if self.symmetric:
-            hands = _sorted_sides(hands)
+            hands = sorted_pairs(hands.reshape(self.hand_width, 2, -1)).reshape(hands.shape)
         by_side = np.arange(2 * self.hand_width).reshape(2, -1).T.ravel()
         x = Dense(self.width, name="fusion")(hands.reshape(-1, *hands.shape[2:]), order=by_side)
         if self.positions:
@@ -125,16 +129,10 @@ class FastEncoder(nn.Module):
         for at in range(self.blocks):
             change = Block(self.expansion, name=f"block{at}")(x)
             x = stored(x + _dropped(change, self.drop_path, keys, 2 + at, 1))
-        x = Dense(self.lift * self.width, name="lift")(x, Norm(name="norm"))
-        if self.pooling == "max":
-            pooled = nn.relu(over_frames_max(x)).astype(jnp.float32)
-        else:
-            x = nn.relu(x)
-            pooled = (x * Attention(self.width // 8, name="pool")(x)).sum(1)
+        by_maximum = self.pooling == "max"
+        x = relu(Dense(self.lift * self.width, pooled=by_maximum, name="lift")(x, Norm(name="norm")))
+        if not by_maximum:
+            x = (x * Attention(self.width // 8, name="pool")(x)).sum(1)
+        pooled = x.astype(jnp.float32)
         pooled = _dropped(pooled, self.dropout, keys, 1, len(pooled))
         return Dense(self.embedding, name="projection")(pooled)
-
-
-def _sorted_sides(hands: jax.Array) -> jax.Array:
-    """(channels, 2, ...), with each channel's larger value first."""
-    return stored(jnp.where(hands[:, :1] < hands[:, 1:], hands[:, ::-1], hands))
