@@ -6,6 +6,8 @@ import pytest
 from jslr.config import load_config
 from jslr.data.batch import ClipBatch
 from jslr.models.build import build_encoder
+from jslr.models.fast.layers import dropped
+from jslr.models.fast.ops import over_frames_max, relu, sorted_pairs
 from jslr.models.layers import Compute
 from jslr.pose.augment import mirrored
 from jslr.pose.features import hand_features
@@ -17,13 +19,16 @@ LAYOUT = JOINT_SETS["paper"]
 SMALL = {"model.members": 2, "model.width": 16, "model.hand_width": 8, "model.embedding": 8}
 
 
+def random_keys():
+    return jax.random.split(jax.random.key(0))
+
+
 def random_clips(config):
     """Two groups of three, with a quarter of the joints unseen."""
     shape = 2, 3, config.frames.count
     frames = np.random.default_rng(0).uniform(-0.3, 1, (*shape, 69, 3)).astype(np.float32)
-    keys = jax.random.split(jax.random.key(0))
     return ClipBatch(
-        frames * (frames[..., 2:] > 0), np.indices(shape)[1], np.ones((2, 3), bool), keys
+        frames * (frames[..., 2:] > 0), np.indices(shape)[1], np.ones((2, 3), bool), random_keys()
     )
 
 
@@ -57,6 +62,38 @@ def test_members_and_groups_draw_their_own_dropout():
     whole = embed(alike, clips, True)
     assert not np.allclose(*np.split(whole, 2, axis=-1), atol=1e-3)
     assert_close(embed(alike, jax.tree.map(lambda x: x[1:], clips), True), whole[1:], 1e-5)
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.5])
+def test_dropout_keeps_its_rate_and_the_mean(rate):
+    gains = np.asarray(dropped(np.ones((127, 2, 2000), "f"), rate, random_keys(), 0, 127))
+    assert (gains[:, 0] == gains[:, 1]).all()
+    assert (gains == 0).mean() == pytest.approx(rate, abs=0.005)
+    assert gains.mean() == pytest.approx(1, abs=0.01)
+    assert np.abs(np.corrcoef(gains[:, 0]) - np.eye(127)).max() < 0.15
+
+
+@pytest.mark.parametrize(
+    ("ours", "plain", "frames"),
+    [
+        (relu, jax.nn.relu, 3),
+        (sorted_pairs, lambda x: jax.numpy.sort(x, axis=1, descending=True), 2),
+        *((over_frames_max, lambda x: x.max(1), frames) for frames in (1, 8, 10, 64)),
+    ],
+)
+def test_written_gradients_equal_derived_ones(ours, plain, frames):
+    def with_gradient(function, x):
+        y, pullback = jax.vjp(function, x)
+        return function(x), y, pullback(jax.numpy.sin(y))
+
+    x = np.random.default_rng(0).normal(size=(5, frames, 7)).astype(np.float32)
+    run = jax.jit(with_gradient, static_argnums=0)
+    assert_close(run(ours, x), run(plain, x), 1e-5)
+
+
+def test_frames_that_tie_pass_on_the_gradient_once():
+    x = np.array([-2, 0, 3], np.float32)[:, None, None] * np.ones((3, 10, 2), np.float32)
+    assert (jax.grad(lambda x: over_frames_max(x).sum())(x).sum(1) == 1).all()
 
 
 def test_contacts_peak_where_two_fingertips_meet():

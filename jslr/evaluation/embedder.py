@@ -19,14 +19,14 @@ class Embedder:
         self._apply = jax.jit(encoder.apply, compiler_options=runtime.compiler_options())
 
     def __call__(self, variables: Any, source: ClipSource) -> np.ndarray:
-        """(clips, width), in float32."""
+        """(clips, width), in float32. Put `variables` on the device first."""
         total = len(source.lengths)
         windows = self._sampling.windows(np.arange(total), source.lengths)
         shape, groups = self._shape(total)
         batches = _fill(windows.count, shape, groups)
-        variables = jax.device_put(variables)
         results: list[Any] = []
-        with console.progress(None, "Embedding", "clips", total=total) as bar:
+        alone = len(batches) == 1  # even a hidden bar would slow one clip by a sixth
+        with console.progress(None, "Embedding", "clips", total=total, disable=alone) as bar:
             for slots in batches:
                 batch: ClipBatch = shape.pack(source, windows.take(slots))
                 results.append(self._apply(variables, batch))

@@ -90,12 +90,7 @@ class Model:
         check_modality(split, self.encoding.input.modality)
         if split.dataset.fingerprint != self.run.dataset_fingerprint:
             self.note_other_extractor(split.dataset.origin.extractor)
-            fit, trained = split.dataset.origin.fit, self.run.origin.fit
-            if self.run.origin.modality == "frames" and fit != trained:
-                console.note(
-                    f"These frames were prepared with --fit {fit}, and the run trained on "
-                    f"--fit {trained}, which can lower the accuracy."
-                )
+            self._note_other_fit(split.dataset.origin.fit)
         name = f"{self.weights_id}-{split.dataset.fingerprint}-{split.name}.npy"
         path = self.run.path / "embeddings" / name
         if self._store and path.exists():
@@ -115,6 +110,13 @@ class Model:
             console.note(
                 f"These poses are from {extractor}, and the run trained on {trained}. The joints "
                 "correspond, but another extractor can lower the accuracy."
+            )
+
+    def _note_other_fit(self, fit: str) -> None:
+        if self.run.origin.modality == "frames" and fit != self.run.origin.fit:
+            console.note(
+                f"These frames were prepared with --fit {fit}, and the run trained on "
+                f"--fit {self.run.origin.fit}, which can lower the accuracy."
             )
 
     def training_dictionary(self, open_dataset: Callable[[], Dataset] | None = None) -> Dictionary:

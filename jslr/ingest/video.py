@@ -140,10 +140,11 @@ def _planes(reformatter: Any, frame: av.VideoFrame, width: int, height: int) -> 
     sides = (height, width) if turns % 2 else (width, height)
     colours = {"dst_colorspace": "ITU601", "dst_color_range": "JPEG"}
     scaled = reformatter.reformat(frame, *sides, "yuv420p", **colours, **_SCALING)
-    rows = ((np.frombuffer(plane, np.uint8), plane) for plane in scaled.planes)
-    return [
-        np.rot90(data.reshape(plane.height, -1)[:, : plane.width], turns) for data, plane in rows
+    planes = [
+        np.ndarray((plane.height, plane.width), np.uint8, plane, strides=(plane.line_size, 1))
+        for plane in scaled.planes
     ]
+    return [np.rot90(plane, turns) for plane in planes] if turns else planes
 
 
 def steady_frames(times: Sequence[float]) -> tuple[np.ndarray, float]:

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from jslr.errors import choose, require
 from jslr.models import conv
-from jslr.models.fast import FastEncoder
+from jslr.models.fast.encoder import FastEncoder
 from jslr.models.layers import Compute
 from jslr.models.stgcn import STGCN
 from jslr.models.video.inception import I3D, S3D

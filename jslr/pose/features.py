@@ -13,7 +13,9 @@ from jslr.pose import skeleton
 from jslr.pose.skeleton import JointSet
 from jslr.runtime import stored
 
-_PARENTS = np.array([0 if joint % 4 == 1 else joint - 1 for joint in range(1, 21)])
+_PARENTS = np.array(
+    [0 if joint % 4 == 1 else joint - 1 for joint in range(1, skeleton.HAND_JOINTS)]
+)
 _FINGERTIPS = (4, 8, 12, 16, 20)
 _TIP_PAIRS = np.array(list(itertools.combinations(_FINGERTIPS, 2))).T
 _INDEX_TIP = 8
@@ -26,7 +28,8 @@ _FLIP = np.array([[-1, 1], [1, 1], [1, 1]], np.float32)[:, None, :, None, None] 
 def hand_features(frames: jax.Array, layout: JointSet, contacts: bool = False) -> jax.Array:
     """(clips, frames, joints, 3) to (features, 2, frames, clips), with the left hand mirrored."""
     values = stored(_by_hand(frames, layout))
-    hand, (wrist, *landmarks) = values[:, :21], jnp.unstack(values[:, 21:], axis=1)
+    hand, places = jnp.split(values, [skeleton.HAND_JOINTS], axis=1)
+    wrist, *landmarks = jnp.unstack(places, axis=1)
     joints, seen, wrist, wrist_seen = hand[:2], hand[2] > 0, wrist[:2], wrist[2:] > 0
     count = seen.sum(0, keepdims=True)
     size = jnp.sqrt(jnp.square(joints).sum((0, 1)) / jnp.maximum(count, 1)) + _TINY

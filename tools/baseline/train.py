@@ -23,7 +23,7 @@ from jslr.cli import options
 from jslr.config import load_config
 from jslr.data.batch import Episode
 from jslr.data.loader import EpisodeLoader
-from jslr.models.build import member_count
+from jslr.models.build import compute_for, member_count
 from jslr.pose.features import hand_features
 from jslr.pose.normalise import PoseSettings
 from jslr.training.trainer import Trainer
@@ -133,6 +133,7 @@ def measure(
     """The baseline is spared the augmentation that jslr does on the device."""
     gpu = torch.cuda.is_available()
     device = "cuda" if gpu else "cpu"
+    half = compute_for(config.compute, device).dtype != np.float32
     torch.backends.cudnn.benchmark = True
     encoder = build_encoder(config).to(device)
     loss = PrototypeLoss(config, class_count(config)).to(device)
@@ -143,7 +144,7 @@ def measure(
 
     def step() -> None:
         frames, mask, *targets = (x.to(device, non_blocking=True) for x in next(episodes))
-        with torch.autocast(device, torch.bfloat16, enabled=gpu):
+        with torch.autocast(device, torch.bfloat16, enabled=half):
             if chunks == 1:
                 embeddings = forward(frames, mask)
             else:

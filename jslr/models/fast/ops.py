@@ -1,4 +1,7 @@
-"""Layers on (channels, ..., clips). On a CPU, XLA's fastest kernel takes all their products."""
+"""Operations on (channels, ..., clips), with gradients that take few passes over memory.
+
+On a CPU, XLA's fastest kernel takes all their products.
+"""
 
 import functools
 from collections.abc import Iterable
@@ -6,11 +9,22 @@ from collections.abc import Iterable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import linen as nn
 
-from jslr.models.layers import NORM_EPSILON, truncated_normal
+from jslr.models.layers import NORM_EPSILON
 from jslr.models.products import Pair
 from jslr.runtime import stored
+
+
+def _product(subscripts: str, left: jax.Array, right: jax.Array) -> jax.Array:
+    """A CPU multiplies in bfloat16 only towards a float32 result."""
+    wide = jnp.float32 if jax.default_backend() == "cpu" else None
+    y = jnp.einsum(subscripts, left, right, preferred_element_type=wide)
+    return stored(y).astype(left.dtype)
+
+
+def _transposed(x: jax.Array) -> jax.Array:
+    """Stored flat, or XLA only relabels its axes."""
+    return stored(x.mT.ravel()).reshape(x.mT.shape)
 
 
 @jax.custom_vjp
@@ -18,18 +32,18 @@ def left_product(matrix: jax.Array, x: jax.Array) -> jax.Array:
     """(..., in, out) and (..., in, n) to (..., out, n)."""
     # That kernel takes no transposed left operand, so the smaller one is copied.
     if x.shape[-1] < matrix.shape[-1]:
-        return stored(stored(x.mT) @ matrix).mT
-    return stored(matrix.mT) @ x
+        return _product("...ni,...io->...no", _transposed(x), matrix).mT
+    return _product("...oi,...in->...on", _transposed(matrix), x)
 
 
 def _left_backward(saved: Pair, grad: jax.Array) -> Pair:
     matrix, x = saved
     # In this order, an `x` that several members share needs no transposed copy of `grad`.
-    return stored(jnp.einsum("...on,...in->...oi", grad, x)).mT, matrix @ grad
+    return _product("...on,...in->...oi", grad, x).mT, _product("...io,...on->...in", matrix, grad)
 
 
 @jax.custom_vjp
-def _shifted(x: jax.Array, bias: jax.Array) -> jax.Array:
+def shifted(x: jax.Array, bias: jax.Array) -> jax.Array:
     return x + bias.reshape(-1, *[1] * (x.ndim - 1))
 
 
@@ -48,7 +62,7 @@ def _standardised_forward(x: jax.Array) -> tuple[jax.Array, Pair]:
 
 
 @jax.custom_vjp
-def _standardised(x: jax.Array) -> jax.Array:
+def standardised(x: jax.Array) -> jax.Array:
     return _standardised_forward(x)[0]
 
 
@@ -62,10 +76,6 @@ def _standardised_backward(saved: Pair, grad: jax.Array) -> tuple[jax.Array]:
 def relu(x: jax.Array) -> jax.Array:
     """Its gradient reads the result, where Flax's reads `x`, so it can run in place."""
     return stored(jnp.maximum(x, 0))
-
-
-def _relu_forward(x: jax.Array) -> Pair:
-    return (relu(x),) * 2
 
 
 def _swapped(pairs: jax.Array, swap: jax.Array) -> jax.Array:
@@ -94,7 +104,7 @@ def _max(x: jax.Array, frames: int) -> jax.Array:
 
 def _max_forward(x: jax.Array, frames: int) -> Pair:
     """Each value carries its frame's number in its last bits, so one pass finds both."""
-    spare = (1 << frames.bit_length()) - 1
+    spare = (1 << (frames - 1).bit_length()) - 1
     bits = x.astype(jnp.float32).view(jnp.int32) & ~spare
     top = _largest((bits[:, at] | at).view(jnp.float32) for at in range(frames))
     return top.astype(x.dtype), top.view(jnp.int32) & spare
@@ -110,46 +120,12 @@ def over_frames_max(x: jax.Array) -> jax.Array:
     return _max(x, x.shape[1])
 
 
-relu.defvjp(_relu_forward, lambda y, grad: (jnp.where(y > 0, grad, 0),))
+relu.defvjp(lambda x: (relu(x),) * 2, lambda y, grad: (jnp.where(y > 0, grad, 0),))
 sorted_pairs.defvjp(lambda pairs: (sorted_pairs(pairs), pairs), _sorted_backward)
 _max.defvjp(_max_forward, _max_backward)
 left_product.defvjp(lambda *inputs: (left_product(*inputs), inputs), _left_backward)
-_shifted.defvjp(lambda *inputs: (_shifted(*inputs), None), _shifted_backward)
-_standardised.defvjp(_standardised_forward, _standardised_backward)
-
-
-class Norm(nn.Module):
-    """The scale and bias of a layer norm, for the `Dense` that follows it."""
-
-    @nn.compact
-    def __call__(self, channels: int) -> Pair:
-        scale = self.param("scale", nn.initializers.ones, (channels,))
-        return scale, self.param("bias", nn.initializers.zeros, (channels,))
-
-
-class Dense(nn.Module):
-    width: int
-    use_bias: bool = True
-    pooled: bool = False  # keeps each channel's maximum over the frames
-
-    @nn.compact
-    def __call__(
-        self, x: jax.Array, norm: Norm | None = None, order: np.ndarray | None = None
-    ) -> jax.Array:
-        """`norm` comes first. `order` gives each channel's row in the kernel."""
-        kernel = self.param("kernel", truncated_normal, (len(x), self.width))
-        bias = jnp.zeros(self.width)
-        if self.use_bias:
-            bias = self.param("bias", nn.initializers.zeros, (self.width,))
-        rows = stored(x).reshape(len(x), -1)  # fused with a reshape, a broadcast is not vectorised
-        if order is not None:
-            kernel = kernel[order]
-        if norm is not None:  # folded into the weights, its scale and bias cost nothing
-            scale, offset = norm(len(x))
-            bias += (offset[:, None] * kernel).sum(0)
-            rows, kernel = _standardised(rows), scale[:, None] * kernel
-        y = left_product(kernel.astype(x.dtype), rows).reshape(-1, *x.shape[1:])
-        return _shifted(over_frames_max(y) if self.pooled else y, bias.astype(x.dtype))
+shifted.defvjp(lambda *inputs: (shifted(*inputs), None), _shifted_backward)
+standardised.defvjp(_standardised_forward, _standardised_backward)
 
 
 def depthwise(taps: jax.Array, x: jax.Array) -> jax.Array:

@@ -10,57 +10,16 @@ from flax import linen as nn
 
 from jslr.data.batch import ClipBatch
 from jslr.errors import require
-from jslr.models.channels_first import Dense, Norm, depthwise, relu, sorted_pairs
-from jslr.models.layers import Compute
+from jslr.models.fast.layers import Block, Dense, Norm, dropped
+from jslr.models.fast.ops import relu, sorted_pairs
+from jslr.models.layers import AttentionPool, Compute
+from jslr.models.similarity import Similarity
 from jslr.pose.augment import mirrored
 from jslr.pose.features import hand_features
 from jslr.pose.skeleton import JointSet
 from jslr.runtime import stored
 
-TAPS = 5
 POOLINGS = ("attention", "max")
-
-
-def _dropped(
-    x: jax.Array, rate: float, keys: jax.Array | None, salt: int, channels: int
-) -> jax.Array:
-    """Drops channels, or with `channels` 1 everything, for all frames of a clip at once."""
-    if keys is None or not rate:
-        return x
-
-    # Random words are costly on a CPU, so each serves four draws, and the rate is in 256ths.
-    size, threshold = x.shape[-1] // len(keys), min(round(256 * rate), 255)
-
-    def kept(key: jax.Array) -> jax.Array:
-        words = jax.random.bits(jax.random.fold_in(key, salt), (-(-channels // 4), size), np.uint32)
-        draws = words >> np.arange(0, 32, 8, np.uint32)[:, None, None] & 255
-        return draws.reshape(-1, size)[:channels] >= threshold
-
-    gains = (jax.vmap(kept, out_axes=1)(keys) / (1 - threshold / 256)).astype(x.dtype)
-    return x * stored(gains.reshape(channels, *[1] * (x.ndim - 2), -1))
-
-
-class Block(nn.Module):
-    """The change that a depthwise temporal convolution and an MLP make to `x`."""
-
-    expansion: int
-
-    @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        taps = self.param("taps", nn.initializers.normal(TAPS**-0.5), (TAPS, len(x)))
-        y = Dense(self.expansion * len(x), name="expand")(depthwise(taps, x), Norm(name="norm"))
-        return Dense(len(x), name="reduce")(relu(y))
-
-
-class Attention(nn.Module):
-    """Each frame's share in its clip."""
-
-    hidden: int
-
-    @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        hidden = jnp.tanh(Dense(self.hidden, name="hidden")(x))
-        return jax.nn.softmax(Dense(1, False, name="score")(hidden).astype(jnp.float32), axis=1)
 
 
 class FastEncoder(nn.Module):
@@ -100,7 +59,7 @@ class FastEncoder(nn.Module):
         hands = hand_features(frames, self.layout, self.contacts).astype(self.compute.dtype)
         keys = clips.keys if train else None
         embeddings = self._member(hands, keys) if self.members == 1 else self._joined(hands, keys)
-        return embeddings.T.reshape(-1, *clips.filled.shape, len(embeddings)).mean(0)
+        return embeddings.reshape(-1, *clips.filled.shape, embeddings.shape[-1]).mean(0)
 
     def _joined(self, hands: jax.Array, keys: jax.Array | None) -> jax.Array:
         if keys is not None:
@@ -111,8 +70,7 @@ class FastEncoder(nn.Module):
             split_rngs={"params": True},
             axis_size=self.members,
         )(self, keys)
-        each *= jax.lax.rsqrt(jnp.square(each).sum(1, keepdims=True) + 1e-12)
-        return each.reshape(-1, each.shape[-1])
+        return Similarity("cosine").project(each.swapaxes(0, 1)).reshape(hands.shape[-1], -1)
 
     @nn.compact
     def _member(self, hands: jax.Array, keys: jax.Array | None) -> jax.Array:
@@ -125,14 +83,16 @@ class FastEncoder(nn.Module):
         if self.positions:
             places = self.param("places", nn.initializers.normal(0.3), x.shape[:2])
             x += places[..., None].astype(x.dtype)
-        x = stored(_dropped(x, self.dropout, keys, 0, self.width))
+        x = stored(dropped(x, self.dropout, keys, 0, self.width))
         for at in range(self.blocks):
             change = Block(self.expansion, name=f"block{at}")(x)
-            x = stored(x + _dropped(change, self.drop_path, keys, 2 + at, 1))
+            x = stored(x + dropped(change, self.drop_path, keys, 2 + at, 1))
         by_maximum = self.pooling == "max"
-        x = relu(Dense(self.lift * self.width, pooled=by_maximum, name="lift")(x, Norm(name="norm")))
+        x = relu(
+            Dense(self.lift * self.width, pooled=by_maximum, name="lift")(x, Norm(name="norm"))
+        )
         if not by_maximum:
-            x = (x * Attention(self.width // 8, name="pool")(x)).sum(1)
-        pooled = x.astype(jnp.float32)
-        pooled = _dropped(pooled, self.dropout, keys, 1, len(pooled))
-        return Dense(self.embedding, name="projection")(pooled)
+            alone = ClipBatch(x.T, np.zeros(x.T.shape[:2], int), np.ones((x.shape[-1], 1), bool))
+            x = AttentionPool(self.width // 8, self.compute, name="pool")(x.T, alone)[:, 0].T
+        pooled = dropped(x.astype(jnp.float32), self.dropout, keys, 1, len(x))
+        return Dense(self.embedding, name="projection")(pooled).T

@@ -1,0 +1,1 @@
+"""The fast pose encoder. Activations are (channels, frames, clips)."""
