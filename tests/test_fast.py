@@ -41,6 +41,14 @@ def test_a_mirrored_signer_has_the_same_embedding(symmetric):
     assert_close(embed(variables, flipped), embed(variables, clips), 1e-5)
 
 
+def test_a_clip_embeds_alone_as_it_does_among_others():
+    config = load_config("fast_200way", SMALL)
+    encoder, clips = build_encoder(config), random_clips(config)._replace(keys=None)
+    variables, embed = random_variables(encoder, clips), jax.jit(encoder.apply)
+    alone = jax.tree.map(lambda x: x[:1, :1], clips)
+    assert_close(embed(variables, alone), embed(variables, clips)[:1, :1], 1e-5)
+
+
 def test_bfloat16_embeds_as_float32_does():
     config = load_config("fast_200way", SMALL)
     encoder, clips = build_encoder(config), random_clips(config)

@@ -33,12 +33,16 @@ class Dense(nn.Module):
         kernel = self.param("kernel", truncated_normal, (len(x), self.width))
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
         rows = stored(x).reshape(len(x), -1)  # fused with a reshape, a broadcast is not vectorised
+        # The order and the norm's scale and bias go into the smaller of the two operands.
+        few = rows.shape[1] < self.width
         if order is not None:
-            kernel = kernel[order]
-        if norm is not None:  # folded into the weights, its scale and bias cost nothing
-            scale, offset = norm(len(x))
-            bias += (offset[:, None] * kernel).sum(0)
-            rows, kernel = ops.standardised(rows), scale[:, None] * kernel
+            rows, kernel = (rows[np.argsort(order)], kernel) if few else (rows, kernel[order])
+        if norm is not None:
+            rows, (scale, offset) = ops.standardised(rows), (v[:, None] for v in norm(len(x)))
+            if few:
+                rows = (scale * rows + offset).astype(x.dtype)
+            else:
+                kernel, bias = scale * kernel, bias + (offset * kernel).sum(0)
         y = ops.left_product(kernel.astype(x.dtype), rows).reshape(-1, *x.shape[1:])
         return ops.shifted(ops.over_frames_max(y) if self.pooled else y, bias.astype(x.dtype))
 
