@@ -47,7 +47,8 @@ def matmul_flops(dtype: Any) -> float:
     """One device's best rate on a large square product."""
     size = 2048 if jax.default_backend() == "cpu" else 8192
     matrix = jax.random.normal(jax.random.key(0), (size, size), dtype)
-    product = jax.jit(jnp.matmul)
+    # A CPU multiplies in bfloat16 only towards a float32 result.
+    product = jax.jit(functools.partial(jnp.matmul, preferred_element_type=jnp.float32))
 
     def multiply() -> None:
         product(matrix, matrix).block_until_ready()
