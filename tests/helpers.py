@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jslr import cli
-from jslr.data.batch import PADDING
+from jslr.data.batch import PADDING, ClipBatch
 from jslr.data.packing import FrameSampling, GroupShape
 from jslr.data.poses import PoseBank
 from jslr.evaluation.embeddings import Embeddings
@@ -99,6 +99,12 @@ def packed(features, groups, frames):
     table = np.array([group + [PADDING] * (slots - len(group)) for group in groups])
     windows = FrameSampling(count=frames).windows(np.arange(len(features)), bank.lengths)
     return GroupShape(slots, frames, packed=True).pack(bank, windows.take(table))
+
+
+def random_poses(*shape):
+    """A batch of (groups, clips, frames), with a quarter of the joints unseen."""
+    frames = np.random.default_rng(0).uniform(-0.3, 1, (*shape, 69, 3)).astype(np.float32)
+    return ClipBatch(frames * (frames[..., 2:] > 0), np.indices(shape)[1], np.ones(shape[:2], bool))
 
 
 def random_variables(model, batch, seed=0):

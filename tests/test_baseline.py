@@ -9,7 +9,7 @@ from jslr.data.batch import ClipBatch, Episode, Targets
 from jslr.models.build import VIDEO_ENCODERS, build_encoder, member_count
 from jslr.models.similarity import Similarity
 from jslr.training.objectives import PrototypeLoss
-from tests.helpers import assert_close, packed, random_variables
+from tests.helpers import assert_close, packed, random_poses, random_variables
 
 torch = pytest.importorskip("torch")
 
@@ -95,14 +95,8 @@ def test_video_backbones(name):
     assert_same_gradients(config, batch)
 
 
-def fast_batch():
-    frames = np.random.default_rng(0).uniform(-0.3, 1, (1, 4, 10, 69, 3)).astype(np.float32)
-    frames *= frames[..., 2:] > 0
-    return ClipBatch(frames, np.indices(frames.shape[:3])[1], np.ones((1, 4), bool))
-
-
 def test_fast_embeddings_at_full_size():
-    assert_same_embeddings(load_config("fast_200way"), fast_batch())
+    assert_same_embeddings(load_config("fast_200way"), random_poses(1, 4, 10))
 
 
 def test_fast_gradients():
@@ -111,4 +105,4 @@ def test_fast_gradients():
     sizes = {"members": 3, "hand_width": 12, "width": 16, "embedding": 8}
     fields = sizes | {"dropout": 0.0, "drop_path": 0.0}
     overrides = {"episode.way": 2} | {f"model.{name}": value for name, value in fields.items()}
-    assert_same_gradients(load_config("fast_200way", overrides), fast_batch())
+    assert_same_gradients(load_config("fast_200way", overrides), random_poses(1, 4, 10))

@@ -4,7 +4,6 @@ import optax
 import pytest
 
 from jslr.config import load_config
-from jslr.data.batch import ClipBatch
 from jslr.models.build import build_encoder
 from jslr.models.fast.layers import dropped
 from jslr.models.fast.ops import over_frames_max, relu, sorted_pairs
@@ -13,7 +12,7 @@ from jslr.pose.augment import mirrored
 from jslr.pose.features import hand_features
 from jslr.pose.skeleton import JOINT_SETS
 from jslr.training.optimizer import Optimizer
-from tests.helpers import assert_close, random_variables
+from tests.helpers import assert_close, random_poses, random_variables
 
 LAYOUT = JOINT_SETS["paper"]
 SMALL = {"model.members": 2, "model.width": 16, "model.hand_width": 8, "model.embedding": 8}
@@ -24,12 +23,7 @@ def random_keys():
 
 
 def random_clips(config):
-    """Two groups of three, with a quarter of the joints unseen."""
-    shape = 2, 3, config.frames.count
-    frames = np.random.default_rng(0).uniform(-0.3, 1, (*shape, 69, 3)).astype(np.float32)
-    return ClipBatch(
-        frames * (frames[..., 2:] > 0), np.indices(shape)[1], np.ones((2, 3), bool), random_keys()
-    )
+    return random_poses(2, 3, config.frames.count)._replace(keys=random_keys())
 
 
 @pytest.mark.parametrize("symmetric", [True, False])

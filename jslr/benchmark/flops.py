@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from flax import linen as nn
 from jax.extend import core
 
 from jslr.benchmark.timing import rate
 from jslr.data.batch import ClipBatch
+from jslr.models.products import contract
 
 
 def equations(jaxpr: Any) -> Iterator[Any]:
@@ -47,8 +47,7 @@ def matmul_flops(dtype: Any) -> float:
     """One device's best rate on a large square product."""
     size = 2048 if jax.default_backend() == "cpu" else 8192
     matrix = jax.random.normal(jax.random.key(0), (size, size), dtype)
-    # A CPU multiplies in bfloat16 only towards a float32 result.
-    product = jax.jit(functools.partial(jnp.matmul, preferred_element_type=jnp.float32))
+    product = jax.jit(functools.partial(contract, "ij,jk->ik"))
 
     def multiply() -> None:
         product(matrix, matrix).block_until_ready()

@@ -11,15 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jslr.models.layers import NORM_EPSILON
-from jslr.models.products import Pair
+from jslr.models.products import Pair, contract
 from jslr.runtime import stored
-
-
-def _product(subscripts: str, left: jax.Array, right: jax.Array) -> jax.Array:
-    """A CPU multiplies in bfloat16 only towards a float32 result."""
-    wide = jnp.float32 if jax.default_backend() == "cpu" else None
-    y = jnp.einsum(subscripts, left, right, preferred_element_type=wide)
-    return stored(y).astype(left.dtype)
 
 
 def _transposed(x: jax.Array) -> jax.Array:
@@ -32,14 +25,14 @@ def left_product(matrix: jax.Array, x: jax.Array) -> jax.Array:
     """(..., in, out) and (..., in, n) to (..., out, n)."""
     # That kernel takes no transposed left operand, so the smaller one is copied.
     if x.shape[-1] < matrix.shape[-1]:
-        return _product("...ni,...io->...no", _transposed(x), matrix).mT
-    return _product("...oi,...in->...on", _transposed(matrix), x)
+        return contract("...ni,...io->...no", _transposed(x), matrix).mT
+    return contract("...oi,...in->...on", _transposed(matrix), x)
 
 
 def _left_backward(saved: Pair, grad: jax.Array) -> Pair:
     matrix, x = saved
     # In this order, an `x` that several members share needs no transposed copy of `grad`.
-    return _product("...on,...in->...oi", grad, x).mT, _product("...io,...on->...in", matrix, grad)
+    return contract("...on,...in->...oi", grad, x).mT, contract("...io,...on->...in", matrix, grad)
 
 
 @jax.custom_vjp
