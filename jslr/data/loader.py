@@ -1,8 +1,9 @@
 """Training episodes as batches of one shape. Episode i depends on the seed and on i alone."""
 
 import contextlib
+import types
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import grain
 import numpy as np
@@ -34,8 +35,13 @@ class EpisodeLoader:
         frames = sampling.count if sampling.fixed else self._row_frames()
         self.shape = GroupShape(self._slots, frames, packed=not sampling.fixed)
 
-    def episode(self, number: int, groups: np.ndarray | None = None) -> Episode:
-        """The given groups of one episode, all by default. PADDING asks for an empty group."""
+    def episode(
+        self, number: int, groups: np.ndarray | None = None, indexed: bool = False
+    ) -> Episode:
+        """The given groups of one episode, all by default. PADDING asks for an empty group.
+
+        With `indexed`, which needs a `PoseBank`, each frame is only its place in the bank.
+        """
         rng = np.random.default_rng([self._seed, number])
         windows, targets, slots = self._deal(rng, number)
         noise = rng.integers(2**32, size=(self.groups, 2), dtype=np.uint32)
@@ -46,7 +52,10 @@ class EpisodeLoader:
         if self.shape.packed:
             windows = windows._replace(count=_shortened(windows.count, self.shape.frames))
         dealt = Targets(*(field[slots] * (slots != PADDING) for field in targets))
-        return Episode(self.shape.pack(self.source, windows), dealt, noise)
+        source: Any = self.source
+        if indexed:
+            source = types.SimpleNamespace(lengths=source.lengths, gather=source.places)
+        return Episode(self.shape.pack(source, windows), dealt, noise)
 
     def _deal(self, rng: np.random.Generator, number: int) -> tuple[Windows, Targets, np.ndarray]:
         """An episode's clips, and which of them each (group, slot) holds."""

@@ -13,7 +13,11 @@ class PoseBank:
         features = list(clips)
         self.lengths = np.array([len(clip) for clip in features])
         self._starts = 1 + self.lengths.cumsum() - self.lengths
-        self._frames = np.concatenate([np.zeros_like(features[0][:1]), *features])
+        self.frames = np.concatenate([np.zeros_like(features[0][:1]), *features])
+
+    def places(self, clips: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """Where these frames lie in `self.frames`, whose first one is blank, for PADDING."""
+        return np.where(clips == PADDING, 0, self._starts[clips] + frames).astype(np.int32)
 
     def gather(self, clips: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        return self._frames.take(np.where(clips == PADDING, 0, self._starts[clips] + frames), 0)
+        return self.frames.take(self.places(clips, frames), 0)
