@@ -3,7 +3,6 @@
 import argparse
 import concurrent.futures
 import functools
-import os
 import statistics
 import subprocess
 import sys
@@ -14,6 +13,7 @@ import av
 
 from jslr.benchmark.timing import REPEATS, seconds_of
 from jslr.cli import reporting_errors
+from jslr.cores import usable_cores
 from jslr.data.dataset import Origin
 from jslr.ingest.extractors import ExtractorChoice
 from jslr.ingest.prepare import prepare
@@ -36,7 +36,7 @@ def main() -> None:
     paths = [entry.path for entry in entries if entry.path.is_file()]
 
     def bare(to_rgb: bool) -> None:
-        with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        with concurrent.futures.ThreadPoolExecutor(usable_cores()) as pool:
             list(pool.map(functools.partial(decode, to_rgb=to_rgb), paths))
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from jslr.cores import usable_cores
 from jslr.data.batch import PADDING
 from jslr.video.clip import decode_frame
 
-_DECODERS = concurrent.futures.ThreadPoolExecutor(thread_name_prefix="jpeg")
+_DECODERS = concurrent.futures.ThreadPoolExecutor(min(usable_cores(), 32), "jpeg")
 
 
 class FrameSource:

@@ -2,13 +2,13 @@
 
 import collections
 import concurrent.futures
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 
+from jslr.cores import usable_cores
 from jslr.data.dataset import Origin
 from jslr.data.records import Clip
 from jslr.errors import ClipError
@@ -90,7 +90,7 @@ def attempts(
         except ClipError as error:
             return error
 
-    workers = workers or min(os.cpu_count() or 1, 32)
+    workers = workers or min(usable_cores(), 32)
     pending: collections.deque[tuple[Entry, Any]] = collections.deque()
 
     def oldest() -> tuple[Entry, T | ClipError]:
