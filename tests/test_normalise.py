@@ -9,7 +9,13 @@ from hypothesis import strategies as st
 from jslr.errors import ClipError
 from jslr.pose.augment import PoseAugmentation
 from jslr.pose.clip import PoseClip
-from jslr.pose.normalise import PoseSettings, normalise, seen_parts
+from jslr.pose.normalise import (
+    PoseSettings,
+    normalise,
+    normalise_arrays,
+    normalise_batch,
+    seen_parts,
+)
 from jslr.pose.skeleton import JOINT_SETS
 
 PAPER = PoseSettings()
@@ -137,6 +143,55 @@ def test_idle_ends_are_trimmed(hands_in_view):
     if not hands_in_view:
         longer.scores[:5, 91:] = longer.scores[-5:, 91:] = 0
     np.testing.assert_array_equal(normalise(longer, settings), normalise(clip, settings))
+
+
+@st.composite
+def awkward_clips(draw):
+    """Of any length, unit and score scale, with hidden parts, NaNs and idle ends."""
+    clip = random_clip(draw(st.integers(0, 1000)), draw(st.integers(1, 9)))
+    spans = [range(5, 7), range(9, 11), range(91), [53], [91, 112], range(91, 133), range(133)]
+    clip = without(
+        clip, [j for span in draw(st.lists(st.sampled_from(spans), max_size=2)) for j in span]
+    )
+    frames = np.pad(np.arange(len(clip.scores)), draw(st.sampled_from([0, 3])), "edge")
+    keypoints = clip.keypoints[frames] / draw(st.sampled_from([1, 640]))
+    scores = clip.scores[frames] * draw(st.sampled_from([1, 5]))
+    keypoints[:, draw(st.integers(0, 132))] = np.nan
+    scores[1 : draw(st.integers(0, 3)), 91:] = 0
+    return PoseClip(keypoints, scores, *draw(st.sampled_from([(0, 0), (640, 480), (300, 500)])))
+
+
+@given(
+    st.lists(awkward_clips(), min_size=2, max_size=6),
+    st.builds(
+        PoseSettings,
+        joints=st.sampled_from(list(JOINT_SETS)),
+        trim_idle=st.booleans(),
+        parts=st.sampled_from([PAPER.parts, ("hands",), ("body", "face")]),
+    ),
+)
+def test_a_clip_normalises_the_same_alone_and_in_any_batch(clips, settings):
+    for clip, batched in zip(clips, normalise_batch(clips, settings), strict=True):
+        if batched is None:
+            with pytest.raises(ClipError, match="nobody"):
+                normalise(clip, settings)
+        else:
+            np.testing.assert_array_equal(batched, normalise(clip, settings), strict=True)
+
+
+def test_jax_normalises_as_numpy_does_whatever_the_frame_count():
+    settings = PoseSettings(joints="expressive", trim_idle=True)
+    (frames,) = jax.export.symbolic_shape("frames")
+    shapes = (frames, 133, 2), (frames, 133), (2,)
+    exported = jax.export.export(jax.jit(lambda *arrays: normalise_arrays(*arrays, settings)))(
+        *(jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes)
+    )
+    clip, held = without(random_clip(), [9, 112]), [0, 0, 0, 1, 2, 3, 4, 5]
+    loud_fractions = PoseClip(clip.keypoints[held] / 640, clip.scores[held] * 5, 640, 480)
+    for each in (loud_fractions, random_clip(frames=1)):
+        arrays = each.keypoints, each.scores, [each.width, each.height]
+        features, active = exported.call(*(np.asarray(array, np.float32) for array in arrays))
+        np.testing.assert_allclose(features[active], normalise(each, settings), atol=1e-5)
 
 
 def test_joint_sets():
