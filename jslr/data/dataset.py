@@ -67,8 +67,11 @@ class Split:
             with self._lock:
                 (serialized,) = self._reader.read([clip])
         except (RuntimeError, ValueError, IndexError) as error:
-            raise UserError(f"{self._path} is damaged ({error}). Prepare it again.") from error
+            raise self.damaged(str(error)) from error
         return tf_example_pb2.Example.FromString(serialized).features.feature
+
+    def damaged(self, fault: str) -> UserError:
+        return UserError(f"{self._path} is damaged ({fault}). Prepare it again.")
 
     @functools.cached_property
     def _reader(self) -> ArrayRecordReader:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from jslr import console
 from jslr.data.dataset import Split
 from jslr.data.frames import FrameSource
 from jslr.data.packing import ClipSource, FrameSampling
+from jslr.data.pose_reading import read_bank
 from jslr.data.poses import PoseBank
-from jslr.data.records import decode_frames, decode_pose
-from jslr.errors import ClipError, require
+from jslr.data.records import decode_frames
+from jslr.errors import require
 from jslr.pose.augment import PoseAugmentation
 from jslr.pose.clip import PoseClip
 from jslr.pose.normalise import PoseSettings, normalise
@@ -47,21 +47,7 @@ class PoseInput:
 
     def open(self, split: Split) -> ClipSource:
         check_modality(split, self.modality)
-        blank: list[str] = []
-
-        def features(clip: int) -> np.ndarray:
-            try:
-                return self.features(decode_pose(split.record(clip)))
-            except ClipError:  # it shows only parts that this run ignores
-                blank.append(split.ids[clip])
-                return np.zeros((1, len(self.settings.joint_set.joints), 3), np.float32)
-
-        clips = console.progress(range(len(split)), f"Reading {split.name}", "clips")
-        bank = self.source(map(features, clips))
-        require(len(blank) < len(split), f"No {split.name} clip shows a joint that the run reads.")
-        if blank:
-            console.note(f"{len(blank)} clips show no joint that the run reads, as {blank[0]}.")
-        return bank
+        return read_bank(split, self.settings)
 
 
 @dataclasses.dataclass(frozen=True)

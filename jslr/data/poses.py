@@ -6,14 +6,33 @@ import numpy as np
 
 from jslr.data.batch import PADDING
 
+Numbered = Iterable[tuple[int, np.ndarray]]
+
 
 class PoseBank:
     def __init__(self, clips: Iterable[np.ndarray]) -> None:
         """`clips` are normalised, each (frames, joints, 3)."""
         features = list(clips)
-        self.lengths = np.array([len(clip) for clip in features])
-        self._starts = 1 + self.lengths.cumsum() - self.lengths
-        self.frames = np.concatenate([np.zeros_like(features[0][:1]), *features])
+        self._fill(enumerate(features), len(features), sum(map(len, features)))
+
+    @classmethod
+    def streamed(cls, numbered: Numbered, count: int, most_frames: int) -> "PoseBank":
+        """From `count` clips that come in any order, without holding any of them twice."""
+        bank = cls.__new__(cls)
+        bank._fill(numbered, count, most_frames)
+        return bank
+
+    def _fill(self, numbered: Numbered, count: int, most_frames: int) -> None:
+        self.lengths, self._starts = np.zeros(count, int), np.zeros(count, np.int32)
+        end = 1
+        for number, clip in numbered:
+            if end == 1:  # pages that are never written take no memory
+                frames = np.empty((1 + most_frames, *clip.shape[1:]), clip.dtype)
+                frames[0] = 0
+            self._starts[number], self.lengths[number] = end, len(clip)
+            frames[end : end + len(clip)] = clip
+            end += len(clip)
+        self.frames = frames[:end]
 
     def places(self, clips: np.ndarray, frames: np.ndarray) -> np.ndarray:
         """Where these frames lie in `self.frames`, whose first one is blank, for PADDING."""
