@@ -1,3 +1,8 @@
+import hashlib
+import threading
+import time
+
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -74,6 +79,84 @@ def test_an_episode_depends_on_seed_and_number_alone():
     np.testing.assert_equal(tuple(streamed), tuple(second.episode(7)))
     for different in (first.episode(8), other.episode(7)):
         assert not np.array_equal(different.clips.frames, streamed.clips.frames)
+
+
+def pinned_loader(kind):
+    """With rare classes, shared recordings, and rows that some episodes overflow."""
+    labels = np.repeat(np.arange(30), [2, 3, 4, 5, 9, 1] * 5)
+    clips, size = np.arange(len(labels)), EpisodeSize(9, 3, 2)
+    sampler = EpisodeSampler(ClassIndex(labels, clips % 47), size, NAMES)
+    if kind == "classifier":
+        sampler = BatchSampler(len(labels), size, seed=3)
+    bank = PoseBank(
+        1000 * clip + np.arange(1 + clip * 37 % 90, dtype=np.float32)[:, None]
+        for clip in clips.tolist()
+    )
+    sampling = FrameSampling(32, kind == "fixed", (0.8, 1.0, 1.25), crop=0.15, warp=0.12)
+    return EpisodeLoader(bank, labels, sampler, sampling, group_size=10, seed=3)
+
+
+def digest(tree):
+    described = (f"{x.dtype}{x.shape}".encode() + x.tobytes() for x in jax.tree.leaves(tree))
+    return hashlib.sha256(b"".join(described)).hexdigest()[:16]
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("packed", "5bd56a4e216c6efc"),
+        ("fixed", "3b10404e8185793a"),
+        ("classifier", "58b92ae07f4604cc"),
+    ],
+)
+def test_episodes_are_those_that_a_run_begun_in_0_2_0_resumes_with(kind, expected):
+    loader, share = pinned_loader(kind), np.array([2, PADDING, 0])
+    assert digest([*map(loader.episode, range(300)), loader.episode(7, share)]) == expected
+
+
+def test_evaluation_draws_the_episodes_of_0_2_0():
+    sampler = sampler_for([2, 3, 4, 5, 9] * 4, EpisodeSize(8, 3, 2), np.arange(92) % 47)[0]
+    assert digest(sampler.draw(np.random.default_rng(0), 50)) == "3259f9da91187418"
+
+
+@pytest.mark.parametrize("kind", ["packed", "fixed", "classifier"])
+@pytest.mark.parametrize("groups", [None, np.array([2, PADDING])])
+def test_an_indexed_episode_points_at_the_gathered_frames(kind, groups):
+    loader = pinned_loader(kind)
+    for number in range(20):
+        indexed = loader.episode(number, groups, indexed=True)
+        assert indexed.clips.frames.dtype == np.int32
+        clips = indexed.clips._replace(frames=loader.source.frames[indexed.clips.frames])
+        assert digest(indexed._replace(clips=clips)) == digest(loader.episode(number, groups))
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 9, 100])
+def test_prefetching_keeps_the_order_and_the_end(count):
+    with prefetched(str, range(5, 5 + 2 * count, 2)) as items:
+        assert list(items) == [str(5 + 2 * at) for at in range(count)]
+
+
+@pytest.mark.parametrize("failing", [0, 50])
+def test_an_error_in_prefetching_reaches_the_reader(failing):
+    def make(number):
+        return 1 / (number - failing)
+
+    with pytest.raises(ZeroDivisionError), prefetched(make, range(100)) as items:
+        list(items)
+
+
+def test_slow_episodes_are_made_in_pairs_and_only_a_few_ahead():
+    made, pair = [], threading.Barrier(2, timeout=60)
+
+    def make(number):
+        made.append(number)
+        time.sleep(0.01)
+        pair.wait()
+        return number
+
+    with prefetched(make, range(20)) as items:
+        ahead = [max(made) - number for number in items]
+    assert len(ahead) == 20 and max(ahead) <= 3
 
 
 def test_a_host_loads_its_groups_of_the_same_episode():

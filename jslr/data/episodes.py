@@ -77,21 +77,22 @@ class EpisodeSampler:
         return self.draw(rng)
 
     def draw(self, rng: np.random.Generator, episodes: int = 1) -> Draw:
-        index, (way, shot, query) = self._index, dataclasses.astuple(self.size)
-        classes = np.stack([rng.choice(self._eligible, way, False) for _ in range(episodes)])
-        counts = index.counts[classes][..., None]
+        index, way, shot, query = self._index, self.size.way, self.size.shot, self.size.query
+        classes = np.concatenate([rng.choice(self._eligible, way, False) for _ in range(episodes)])
+        # Classes run along the last axis, since NumPy is slow along a short one.
+        counts = index.counts[classes]
         picks = _distinct_below(rng, counts, shot + query)
-        clips = np.where(picks >= 0, index.clips[index.starts[classes][..., None] + picks], PADDING)
+        clips = np.where(picks >= 0, index.clips[index.starts[classes] + picks], PADDING)
 
-        shots = np.minimum(shot, counts - 1)
-        support = np.where(np.arange(shot) < shots, clips[..., :shot], PADDING)
-        queries = np.take_along_axis(clips, shots + np.arange(query), axis=-1)
+        shots, columns = np.minimum(shot, counts - 1), np.arange(len(classes))
+        support = np.where(np.arange(shot)[:, None] < shots, clips[:shot], PADDING)
+        queries = clips[shots + np.arange(query)[:, None], columns]
 
         # One recording may stand under two labels; as a query it would match itself.
-        episode = np.arange(episodes)[:, None, None] * len(index.recordings)
+        episode = columns // way * len(index.recordings)
         in_support = (episode + index.recordings[support])[support != PADDING]
-        twin = np.isin(episode + index.recordings[queries], in_support)
-        return Draw(support, np.where(twin, PADDING, queries))
+        queries[_among(episode + index.recordings[queries], in_support)] = PADDING
+        return Draw(support.T.reshape(episodes, way, shot), queries.T.reshape(episodes, way, query))
 
 
 class BatchSampler:
@@ -114,19 +115,22 @@ class BatchSampler:
 
 
 def _distinct_below(rng: np.random.Generator, limits: np.ndarray, size: int) -> np.ndarray:
-    """Up to `size` distinct numbers under each limit, in random order and then negative ones.
+    """(size, limits): distinct numbers under each limit, in random order, then negative ones.
 
     Floyd's algorithm, whose cost does not grow with the limits.
     """
-    tops = limits - size + np.arange(size)
-    picks = np.where(tops >= 0, (rng.random(tops.shape) * (tops + 1)).astype(int), -1)
-    for column in range(1, size):
-        repeated = (picks[..., :column] == picks[..., column, None]).any(-1) & (
-            tops[..., column] >= 0
-        )
-        picks[..., column] = np.where(repeated, tops[..., column], picks[..., column])
-    order = np.argsort(rng.random(picks.shape) + (picks < 0), axis=-1)
-    return np.take_along_axis(picks, order, axis=-1)
+    tops = np.maximum(limits - size + np.arange(size)[:, None], -1)
+    shares, keys = rng.random((2, len(limits), size))
+    picks = np.where(tops >= 0, (shares.T * (tops + 1)).astype(int), -1)
+    for row in range(1, size):
+        np.copyto(picks[row], tops[row], where=(picks[:row] == picks[row]).any(0))
+    return picks[(keys + (picks.T < 0)).argsort().T, np.arange(len(limits))]
+
+
+def _among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """`np.isin`, at a fraction of its cost for an episode's few hundred numbers."""
+    others = np.sort(others)
+    return others.take(others.searchsorted(values), mode="clip") == values
 
 
 def _shortage(index: ClassIndex, way: int, needed: int, names: Sequence[str]) -> str:

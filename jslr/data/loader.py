@@ -1,9 +1,9 @@
 """Training episodes as batches of one shape. Episode i depends on the seed and on i alone."""
 
 import contextlib
-import types
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import TypeVar
 
 import grain
 import numpy as np
@@ -11,11 +11,14 @@ import numpy as np
 from jslr.data.batch import GAP, PADDING, Episode, Targets
 from jslr.data.episodes import BatchSampler, EpisodeSampler
 from jslr.data.packing import ClipSource, FrameSampling, GroupShape, Windows, packed_frames
+from jslr.data.poses import BankPlaces, PoseBank
 
 T = TypeVar("T")
 
 _PROBES = 200  # episodes drawn to size the rows
 _FITTING_SHARE = 0.98  # of episodes; in the rest, the longest clips give up a few frames
+_RUN_SECONDS = 0.005  # of work in one of Grain's items, to hide the cost of handing it over
+_LONGEST_RUN = 8
 
 
 class EpisodeLoader:
@@ -51,18 +54,23 @@ class EpisodeLoader:
         windows = windows.take(slots)
         if self.shape.packed:
             windows = windows._replace(count=_shortened(windows.count, self.shape.frames))
-        dealt = Targets(*(field[slots] * (slots != PADDING) for field in targets))
-        source: Any = self.source
+        filled = slots != PADDING
+        dealt = Targets(*(field[slots] * filled for field in targets))
+        source = self.source
         if indexed:
-            source = types.SimpleNamespace(lengths=source.lengths, gather=source.places)
+            if not isinstance(source, PoseBank):
+                raise TypeError("Only the episodes of a PoseBank can be indexed.")
+            source = BankPlaces(source)
         return Episode(self.shape.pack(source, windows), dealt, noise)
 
     def _deal(self, rng: np.random.Generator, number: int) -> tuple[Windows, Targets, np.ndarray]:
         """An episode's clips, and which of them each (group, slot) holds."""
         draw = self._sampler.episode(rng, number)
         table = np.concatenate(draw, axis=-1)[0]
-        way, column = rng.permutation(np.argwhere(table != PADDING)).T
-        clips, is_support = table[way, column], column < draw.support.shape[-1]
+        cells = np.flatnonzero(table != PADDING)
+        rng.shuffle(cells)
+        way, column = np.divmod(cells, table.shape[1])
+        clips, is_support = table.take(cells), column < draw.support.shape[-1]
         targets = Targets(
             way.astype(np.int32), self._labels[clips].astype(np.int32), is_support, ~is_support
         )
@@ -92,10 +100,43 @@ def _shortened(counts: np.ndarray, row_frames: int) -> np.ndarray:
 
 @contextlib.contextmanager
 def prefetched(make: Callable[[int], T], numbers: Sequence[int]) -> Iterator[Iterator[T]]:
-    """`make(number)` for each number in order, computed a little ahead by Grain's threads."""
-    options = grain.ReadOptions(num_threads=2, prefetch_buffer_size=3)
-    items = iter(grain.MapDataset.source(numbers).map(make).to_iter_dataset(options))
-    try:
+    """`make(number)` for each number in order, computed a little ahead by Grain's threads.
+
+    A few numbers may be made twice.
+    """
+    with contextlib.closing(_paced(make, numbers)) as items:
         yield items
-    finally:
-        items.close()
+
+
+def _paced(make: Callable[[int], T], numbers: Sequence[int]) -> Generator[T, None, None]:
+    """Two threads share slow calls. Over quick ones they would fight for the GIL, so one thread
+    takes those, several at a time."""
+
+    def timed(number: int) -> tuple[T, float]:
+        started = time.perf_counter()
+        return make(number), time.perf_counter() - started
+
+    done, run = 0, 1
+    with _ahead(timed, numbers, threads=2) as singles:
+        for item, seconds in singles:
+            yield item
+            done, run = done + 1, int(_RUN_SECONDS / max(seconds, _RUN_SECONDS / _LONGEST_RUN))
+            if run > 1:
+                break
+
+    def several(start: int) -> list[T]:
+        return [make(number) for number in numbers[start : start + run]]
+
+    if done < len(numbers):
+        with _ahead(several, range(done, len(numbers), run), threads=1) as runs:
+            for items in runs:
+                yield from items
+
+
+def _ahead(
+    make: Callable[[int], T], numbers: Sequence[int], threads: int
+) -> contextlib.AbstractContextManager[Iterator[T]]:
+    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=3)
+    return contextlib.closing(
+        iter(grain.MapDataset.source(numbers).map(make).to_iter_dataset(options))
+    )

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from jslr.data.batch import GAP, PADDING, Array, ClipBatch
+from jslr.data.batch import GAP, PADDING, ClipBatch
 from jslr.errors import require
 
 _ROUNDING = 1e-6  # a time that is a whole frame must not round down to the one before
@@ -34,10 +34,9 @@ class Windows(NamedTuple):
     def take(self, slots: np.ndarray) -> "Windows":
         """The windows numbered by `slots`, with an empty one for each PADDING."""
         taken = Windows(*(field[slots] for field in self))
-        filled = (slots != PADDING) & (taken.clip != PADDING)
-        return taken._replace(
-            clip=np.where(filled, taken.clip, PADDING), count=taken.count * filled
-        )
+        empty = (slots == PADDING) | (taken.clip == PADDING)
+        taken.clip[empty], taken.count[empty] = PADDING, 0
+        return taken
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +65,7 @@ class FrameSampling:
             phase, speed = rng.random(size), rng.choice(self.speeds, size)
             warp = rng.uniform(-self.warp, self.warp, size)
         span = length * (1 - head - tail)
-        count = np.clip(np.rint(span / speed), self.count if self.fixed else 1, self.count)
+        count = np.rint(span / speed).clip(self.count if self.fixed else 1, self.count)
         return Windows(clips, length * head, span, phase, warp, count.astype(int))
 
 
@@ -84,25 +83,31 @@ class GroupShape:
     def pack(self, source: ClipSource, windows: Windows) -> ClipBatch:
         """`windows` has the shape (groups, slots), and each group must fit."""
         counts = windows.count
-        group, slot = np.indices(counts.shape)
-        if self.packed:
-            taken = counts + GAP * (counts > 0)
-            first = group * self.frames + taken.cumsum(1) - taken
-        else:
-            first = (group * self.slots + slot) * self.frames
+        room = self._room(counts).ravel()
+        shape = len(counts), 1 if self.packed else self.slots, self.frames
 
-        def per_frame(values: Array) -> np.ndarray:
-            return np.repeat(values, counts.ravel())
+        def per_frame(values: np.ndarray, dtype: type = float) -> np.ndarray:
+            """Cast first, since NumPy is slow on operands of different types."""
+            return values.astype(dtype).repeat(room).reshape(shape)
 
-        within = np.arange(counts.sum()) - per_frame(counts.cumsum() - counts.ravel())
-        share = (within + per_frame(windows.phase)) / per_frame(counts)
-        share += 4 * per_frame(windows.warp) * share * (1 - share)
-        times = per_frame(windows.start) + share * per_frame(windows.span)
-        clip = per_frame(windows.clip)
-        frame = np.minimum((times + _ROUNDING).astype(int), source.lengths[clip] - 1)
+        within = np.arange(room.sum(), dtype=float).reshape(shape) - per_frame(room.cumsum() - room)
+        empty = within >= per_frame(counts)
+        share = (within + per_frame(windows.phase)) / per_frame(np.maximum(counts, 1))
+        share += per_frame(4 * windows.warp) * share * (1 - share)
+        times = per_frame(windows.start) + share * per_frame(windows.span) + _ROUNDING
+        times[empty] = PADDING
+        last = per_frame(source.lengths[windows.clip] - 1, np.int32)
+        frames = np.minimum(times.astype(np.int32), last)
 
-        shape = (len(counts), 1 if self.packed else self.slots, self.frames)
-        table = np.full((3, np.prod(shape)), PADDING, np.int32)
-        table[:, per_frame(first) + within] = per_frame(slot), clip, frame
-        ids, clips, frames = table.reshape(3, *shape)
+        ids = per_frame(np.arange(counts.size) % self.slots, np.int32)
+        clips = per_frame(windows.clip, np.int32)
+        ids[empty] = clips[empty] = PADDING
         return ClipBatch(source.gather(clips, frames), ids, counts > 0)
+
+    def _room(self, counts: np.ndarray) -> np.ndarray:
+        """The frames of each slot, with the empty ones after it."""
+        if not self.packed:
+            return np.full(counts.shape, self.frames)
+        ends = np.minimum((counts + GAP * (counts > 0)).cumsum(1), self.frames)
+        ends[:, -1] = self.frames
+        return np.diff(ends, prepend=0)

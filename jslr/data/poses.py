@@ -36,7 +36,19 @@ class PoseBank:
 
     def places(self, clips: np.ndarray, frames: np.ndarray) -> np.ndarray:
         """Where these frames lie in `self.frames`, whose first one is blank, for PADDING."""
-        return np.where(clips == PADDING, 0, self._starts[clips] + frames).astype(np.int32)
+        places = np.add(self._starts.take(clips), frames, dtype=np.int32)
+        places[clips == PADDING] = 0
+        return places
 
     def gather(self, clips: np.ndarray, frames: np.ndarray) -> np.ndarray:
         return self.frames.take(self.places(clips, frames), 0)
+
+
+class BankPlaces:
+    """A source whose frames are their places in a bank, for a device that holds the bank."""
+
+    def __init__(self, bank: PoseBank) -> None:
+        self.lengths, self._bank = bank.lengths, bank
+
+    def gather(self, clips: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        return self._bank.places(clips, frames)
