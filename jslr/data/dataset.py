@@ -11,6 +11,7 @@ import numpy as np
 from array_record.python.array_record_module import ArrayRecordReader
 
 from jslr import storage
+from jslr.data.example import Example
 from jslr.data.labels import label_numbers
 from jslr.errors import UserError, require
 
@@ -61,14 +62,12 @@ class Split:
 
     def record(self, clip: int) -> Any:
         """The feature map of one clip's `Example` message."""
-        from tensorflow_datasets.proto import tf_example_pb2
-
         try:
             with self._lock:
                 (serialized,) = self._reader.read([clip])
         except (RuntimeError, ValueError, IndexError) as error:
             raise self.damaged(str(error)) from error
-        return tf_example_pb2.Example.FromString(serialized).features.feature
+        return Example.FromString(serialized).features.feature
 
     def damaged(self, fault: str) -> UserError:
         return UserError(f"{self._path} is damaged ({fault}). Prepare it again.")

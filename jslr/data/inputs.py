@@ -72,7 +72,7 @@ class FrameInput:
 
     def open(self, split: Split) -> ClipSource:
         check_modality(split, self.modality)
-        split.record(0)  # this imports TFDS, whose lazy imports can deadlock the decoding threads
+        split.record(0)  # a damaged shard is refused now, not from a decoding thread
         return FrameSource(
             lambda clip: decode_frames(split.record(clip)).jpegs, split.lengths, self.size
         )

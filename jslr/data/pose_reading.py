@@ -52,7 +52,6 @@ def _normalised(split: Split, settings: PoseSettings) -> Generator[Batch, None, 
         features = normalise_batch([_pose(split, clip) for clip in clips], settings)
         return dict(zip(clips, features, strict=True))
 
-    split.record(0)  # this imports TFDS, whose lazy imports can deadlock threads
     _keep_freed_memory()
     threads = min(usable_cores(), _MOST_THREADS)
     pending: collections.deque[concurrent.futures.Future[Batch]] = collections.deque()
