@@ -4,17 +4,19 @@ import contextlib
 import dataclasses
 from pathlib import Path
 
-import jax
 from ml_collections import ConfigDict
 
 from jslr import console
 from jslr.data import synthetic
 from jslr.data.dataset import INDEX_FILE, Dataset
+from jslr.data.loader import EpisodeLoader
 from jslr.errors import require
 from jslr.evaluation.validation import Validation
 from jslr.evaluation.wording import describe
+from jslr.target import Target
 from jslr.training import checkpoints, hosts
 from jslr.training.loop import Loop, Schedule
+from jslr.training.recipe import Recipe
 from jslr.training.run import Run, check_same_config, exclusive
 from jslr.training.start import starting_state
 from jslr.training.trainer import Trainer
@@ -25,8 +27,8 @@ def train(config: ConfigDict, workdir: Path, profile: bool = False) -> None:
     schedule = Schedule(config.steps, config.log_every, config.eval_every, config.checkpoint_every)
     check_same_config(workdir, config)
     dataset = _open_dataset(config, workdir)
-    trainer = Trainer(config, dataset.split("train"))
-    schedule = dataclasses.replace(schedule, steps=trainer.steps)
+    recipe = Recipe(config, dataset.split("train"), Target.present())
+    schedule = dataclasses.replace(schedule, steps=recipe.steps)
     run = Run.describe(workdir, config, dataset)
     with contextlib.ExitStack() as stack:
         hosts.on_lead(lambda: stack.enter_context(exclusive(workdir)))
@@ -39,12 +41,13 @@ def train(config: ConfigDict, workdir: Path, profile: bool = False) -> None:
         if progress.step == schedule.steps:
             console.note(f"{workdir} has finished its {schedule.steps} steps.")
             return
-        _keep_chunking(trainer, progress, config)
+        loader = recipe.open_loader()
+        state = starting_state(run, recipe, loader, progress.step)
+        trainer = _trainer_keeping_chunks(recipe, loader, progress)
         validation = Validation(run, dataset, trainer)
-        state = starting_state(run, trainer, progress.step)
         hosts.on_lead(run.save)
         if hosts.is_lead():
-            console.note(_plan(run, trainer))
+            console.note(_summary(run, trainer))
         Loop(run, trainer, schedule, progress, validation).train(state, profile)
         weights = checkpoints.load_weights(run, progress.step_to_use)  # Orbax needs every host
         hosts.on_lead(lambda: validation.store_prototypes(weights, progress))
@@ -54,12 +57,16 @@ def train(config: ConfigDict, workdir: Path, profile: bool = False) -> None:
         print(f"Trained {progress.step} steps in {workdir}. Next: jslr evaluate {workdir}")
 
 
-def _keep_chunking(trainer: Trainer, progress: checkpoints.Progress, config: ConfigDict) -> None:
+def _trainer_keeping_chunks(
+    recipe: Recipe, loader: EpisodeLoader, progress: checkpoints.Progress
+) -> Trainer:
     """Chunking follows the free memory and changes the rounding, so a CPU run never drops it."""
-    if jax.default_backend() == "cpu" and not config.compute.chunk_groups:
-        trainer.chunk_limit = progress.chunk_limit
-        if trainer.partition.chunks > 1:
-            progress.chunk_limit = trainer.partition.chunk_groups
+    if not recipe.target.is_cpu or recipe.config.compute.chunk_groups:
+        return Trainer(recipe, loader)
+    trainer = Trainer(recipe, loader, progress.chunk_limit)
+    if trainer.plan.chunks > 1:
+        progress.chunk_limit = trainer.plan.chunk_groups
+    return trainer
 
 
 def _open_dataset(config: ConfigDict, workdir: Path) -> Dataset:
@@ -75,17 +82,18 @@ def _open_dataset(config: ConfigDict, workdir: Path) -> Dataset:
     return Dataset(folder)
 
 
-def _plan(run: Run, trainer: Trainer) -> str:
-    size, chunks = trainer.sampler.size, trainer.partition.chunks
+def _summary(run: Run, trainer: Trainer) -> str:
+    size, plan = trainer.recipe.sampler.size, trainer.plan
     signs = f"{len(run.labels)} {'synthetic ' if run.origin.synthetic else ''}signs"
-    plan = (
+    summary = (
         f"Training on {signs}: {size.way}-way {size.shot}-shot episodes with {size.query} queries, "
-        f"on {jax.device_count()} x {jax.devices()[0].device_kind}"
-        + (f", in {chunks} chunks to fit in memory." if chunks > 1 else ".")
+        f"on {trainer.target}."
     )
-    if chunks > 1 and jax.default_backend() == "cpu":
-        plan += (
+    if plan.chunks > 1 or plan.rematerialise:
+        summary += f" To fit in memory, each episode runs {plan}."
+    if plan.chunks > 1 and trainer.target.is_cpu:
+        summary += (
             "\nA step this large can take minutes on a CPU. "
             "Use a GPU, or a small config such as stgcn_small."
         )
-    return plan
+    return summary

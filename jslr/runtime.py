@@ -1,4 +1,4 @@
-"""Process-wide set-up for JAX: compilation, its cache, and other hosts."""
+"""Process-wide set-up for JAX, and what deep code may know of the program that it is traced for."""
 
 import os
 from typing import TypeVar
@@ -6,9 +6,13 @@ from typing import TypeVar
 import jax
 import platformdirs
 
-from jslr.errors import require
-
 T = TypeVar("T")
+
+GPU_POOL_SHARE = 0.9  # of a card's memory in training, where JAX would take 0.75
+_POOL_VARIABLES = "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"
+
+# "cpu" or "gpu" inside a function that `Target.jit` traces, else None. JAX keys its caches by it.
+traced_platform = jax.make_user_context(None)
 
 
 def enable_compilation_cache() -> None:
@@ -18,26 +22,15 @@ def enable_compilation_cache() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def compiler_options() -> dict[str, str]:
-    """On a CPU, XLA drops optimisation barriers before it fuses, unless that pass is off."""
-    on_cpu = jax.default_backend() == "cpu"
-    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if on_cpu else {}
+def enlarge_gpu_pool() -> None:
+    """Call it before JAX first looks for devices. A share that the user has set stays."""
+    if not any(os.environ.get(name) for name in _POOL_VARIABLES):
+        os.environ[_POOL_VARIABLES[0]] = str(GPU_POOL_SHARE)
 
 
 def stored(values: T) -> T:
-    """On a CPU, makes XLA store these values and their gradients, given `compiler_options`.
+    """In a program for a CPU target, makes XLA store these values and their gradients.
 
     It would otherwise fuse a costly sum into each of its readers, and compute it for each.
     """
-    return jax.lax.optimization_barrier(values) if jax.default_backend() == "cpu" else values
-
-
-def join_hosts(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
-    """Starts `jax.distributed` when asked to, or in an `srun` step with several tasks."""
-    given = [value is not None for value in (coordinator, processes, process_id)]
-    require(
-        all(given) or not any(given),
-        "Give --coordinator, --num-processes and --process-id together.",
-    )
-    if coordinator or int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
-        jax.distributed.initialize(coordinator, processes, process_id)
+    return jax.lax.optimization_barrier(values) if traced_platform.value == "cpu" else values

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import subprocess
@@ -8,12 +9,17 @@ import jax
 import numpy as np
 
 from jslr import cli
+from jslr.config import load_config
 from jslr.data.batch import PADDING, ClipBatch
+from jslr.data.dataset import Dataset
 from jslr.data.packing import FrameSampling, GroupShape
 from jslr.data.poses import PoseBank
 from jslr.evaluation.embeddings import Embeddings
+from jslr.target import Target
 from jslr.training import checkpoints
+from jslr.training.recipe import Recipe
 from jslr.training.run import Run
+from jslr.training.trainer import Trainer
 
 ROOT = Path(__file__).parent.parent
 TINY_CONFIG = """
@@ -60,6 +66,14 @@ def finish(process, code=0):
 
 def cpu_devices(count):
     return {"JAX_NUM_CPU_DEVICES": str(count)}
+
+
+def trainer_for(config_file, overrides=None, chunk_limit=0, **target_fields):
+    """On this CPU. With `platform="gpu"`, it is planned and traced as if it were one."""
+    config = load_config(config_file, overrides or {})
+    target = dataclasses.replace(Target.present(), **target_fields)
+    recipe = Recipe(config, Dataset(config.data.dir).split("train"), target)
+    return Trainer(recipe, recipe.open_loader(), chunk_limit)
 
 
 def metrics(workdir, key="loss"):

@@ -11,8 +11,8 @@ from jslr.config import load_config, preset_names
 from jslr.data import synthetic
 from jslr.evaluation import validation
 from jslr.training import checkpoints
+from jslr.training.recipe import Recipe
 from jslr.training.run import Run, exclusive
-from jslr.training.trainer import Trainer
 from tests.helpers import (
     cpu_devices,
     finish,
@@ -101,12 +101,11 @@ def test_a_full_disk_keeps_the_last_checkpoint(config_file, run, tmp_path):
 def test_a_non_finite_loss_names_the_step_and_keeps_checkpoints(
     config_file, tmp_path, monkeypatch, capsys
 ):
-    def poisoned(self, step, episode=Trainer.episode):
-        made = episode(self, step)
-        made.clips.frames[...] *= np.nan if step == 23 else 1
-        return made
+    def poisoned(self, step, rates=Recipe.rates):
+        made = rates(self, step)
+        return made._replace(learning=np.float32(np.nan)) if step == 22 else made
 
-    monkeypatch.setattr(Trainer, "episode", poisoned)
+    monkeypatch.setattr(Recipe, "rates", poisoned)
     assert jslr("train", "--config", config_file, "--workdir", tmp_path) == 1
     assert "not finite at step 23" in capsys.readouterr().err
     assert checkpoints.saved_steps(Run.open(tmp_path)) == [20]

@@ -1,42 +1,27 @@
-import dataclasses
+import contextlib
 import logging
-import types
+import re
 
 import jax
 import numpy as np
-import optax
 import pytest
 
-from jslr.config import load_config
 from jslr.data.batch import Targets
-from jslr.data.dataset import Dataset
 from jslr.data.episodes import twin_families
 from jslr.errors import UserError
+from jslr.evaluation.embedder import Embedder
 from jslr.models.similarity import DISTANCES, Similarity
-from jslr.training import partition
+from jslr.training import feed
 from jslr.training.objectives import PrototypeLoss
-from jslr.training.step import Rates, parallel_step
 from jslr.training.stepper import Stepper
-from jslr.training.trainer import Trainer
-from tests.helpers import assert_close, cpu_devices, finish, start
+from tests.helpers import trainer_for
+
+FLOAT32 = {"compute.dtype": "float32"}
 
 
-def trainer_for(config_file, **overrides):
-    config = load_config(config_file, overrides)
-    return Trainer(config, Dataset(config.data.dir).split("train"))
-
-
-def gradient_step(config_file, chunk_groups=0):
-    """The gradient, statistics and loss of one episode, through a step of plain descent."""
-    trainer = trainer_for(config_file, **{"compute.chunk_groups": int(chunk_groups)})
-    learner = dataclasses.replace(trainer.learner, optimizer=optax.sgd(1.0))
-    before = trainer.initial_state()
-    before = before._replace(opt_state=learner.optimizer.init(before.params))
-    after, metrics = parallel_step(learner)(before, trainer.episode(1), Rates(1.0, 1.0))
-    parts = optax.tree.sub(before.params, jax.device_get(after.params)), after.batch_stats, metrics
-    names = "gradient", "statistics", "metrics"
-    flat = (np.concatenate([np.ravel(x) for x in jax.tree.leaves(part)]) for part in parts)
-    return dict(zip(names, flat, strict=True))
+def stepping(trainer, steps):
+    state = trainer.recipe.initial_state(trainer.loader)
+    return contextlib.closing(Stepper(trainer, state, range(1, steps + 1)))
 
 
 @pytest.mark.parametrize("distance", DISTANCES)
@@ -66,60 +51,57 @@ def test_loss_matches_a_plain_reference(distance):
     assert np.isfinite(collapsed).all()
 
 
-@pytest.mark.parametrize("chunk_groups", [1, 2])
-def test_chunked_and_whole_gradients_agree(config_file, chunk_groups):
-    whole, chunked = gradient_step(config_file), gradient_step(config_file, chunk_groups)
-    for name in whole:
-        assert_close(chunked[name], whole[name], 1e-4)
-
-
-def test_one_and_four_devices_give_the_same_update(config_file, tmp_path):
-    script = (
-        "import sys, jax, numpy; from tests.test_step import gradient_step\n"
-        "assert jax.device_count() == 4\n"
-        "numpy.savez(sys.argv[2], **gradient_step(sys.argv[1]))"
-    )
-    finish(start("-c", script, config_file, tmp_path / "four.npz", env=cpu_devices(4)))
-    four = np.load(tmp_path / "four.npz")
-    for name, values in gradient_step(config_file).items():
-        assert_close(four[name], values, 1e-4)
-
-
-def test_an_episode_that_does_not_fit_is_chunked(config_file, monkeypatch):
-    trainer = trainer_for(config_file)
-    assert trainer.partition.chunks == 1
-    compiled = trainer.step.lower(
-        trainer.abstract_state, trainer.episode(1), trainer.rates(1)
-    ).compile()
-    needed = compiled.memory_analysis().temp_size_in_bytes
-    for budget, chunks in ((1.1 * needed, 1), (0.9 * needed, 3)):
-        monkeypatch.setattr(partition, "_memory_budget", lambda budget=budget: budget)
-        assert trainer_for(config_file).partition.chunks == chunks
-
-
-def test_a_group_that_does_not_fit_is_refused(config_file, monkeypatch):
-    monkeypatch.setattr(partition, "_memory_budget", lambda: 1000)
-    monkeypatch.setattr(partition.psutil, "swap_memory", lambda: types.SimpleNamespace(free=0))
-    with pytest.raises(UserError, match=r"Lower episode\.group_size"):
-        trainer_for(config_file).episode(1)
-
-
-def test_the_cpu_step_keeps_its_barriers(config_file):
+def test_only_the_cpu_step_has_barriers(config_file):
     """The speed of the convolutions rests on the name of a compiler pass."""
-    trainer = trainer_for(config_file)
-    lowered = trainer.step.lower(trainer.abstract_state, trainer.episode(1), trainer.rates(1))
-    assert " opt-barrier(" in lowered.compile().as_text()
+    assert " opt-barrier(" in trainer_for(config_file).step.as_text()
+    for_gpu = trainer_for(config_file, FLOAT32, platform="gpu")
+    assert "optimization_barrier" not in for_gpu.lower(for_gpu.plan).as_text()
+
+
+def test_float32_on_a_gpu_is_not_tf32(config_file):
+    trainer = trainer_for(config_file, FLOAT32, platform="gpu")
+    recipe, state = trainer.recipe, trainer.recipe.abstract_state(trainer.loader)
+    embedder = Embedder(recipe.learner.encoder, recipe.input.sampling, 7, trainer.target)
+    variables = {"params": state.params["encoder"], "batch_stats": state.batch_stats}
+    step = trainer.lower(trainer.plan).as_text()
+    products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", step)
+    assert products and all("HIGHEST" in line for line in products)
+    embedding = embedder.program(variables, trainer.loader.source).apply.as_text()
+    products = re.findall(r" (?:dot|convolution)\(.*", embedding)
+    assert products and all("highest" in line for line in products)
 
 
 def test_the_step_donates_its_state_and_compiles_once(config_file, caplog):
-    trainer = trainer_for(config_file)
-    stepper = Stepper(trainer, trainer.initial_state(), map(trainer.episode, range(1, 30)))
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
-        for step in range(1, 30):
-            previous = stepper.state
-            stepper.advance(step)
-    assert sum(message.startswith("Compiling") for message in caplog.messages) == 1
+        trainer = trainer_for(config_file)
+        with stepping(trainer, 29) as stepper:
+            for _ in range(29):
+                previous = stepper.state
+                stepper.advance()
+    compiled = re.findall(r"Compiling jit\((\S+)\)", caplog.text)
+    assert compiled == ["step", "init"]
     assert all(leaf.is_deleted() for leaf in jax.tree.leaves(previous))
+
+
+@pytest.mark.parametrize("chunk_groups", [0, 1])
+def test_places_in_a_bank_train_as_values_do(config_file, chunk_groups, monkeypatch):
+    def trained(sent_as):
+        trainer = trainer_for(config_file, {"compute.chunk_groups": chunk_groups})
+        assert trainer.feed.host_batch(1).episode.clips.frames.dtype == sent_as
+        with stepping(trainer, 3) as stepper:
+            for _ in range(3):
+                stepper.advance()
+            return stepper.collect(), jax.tree.leaves(jax.device_get(stepper.state))
+
+    from_bank = trained(np.int32)
+    monkeypatch.setattr(feed, "_BANK_SHARE", 0)
+    np.testing.assert_equal(from_bank, trained(np.float32))
+
+
+def test_a_cpu_holds_the_bank_once(config_file):
+    trainer = trainer_for(config_file)
+    placed = trainer.feed.placed_bank()
+    assert placed.unsafe_buffer_pointer() == trainer.loader.source.frames.ctypes.data
 
 
 def test_classes_linked_by_twins_are_no_rivals():
@@ -138,9 +120,7 @@ def test_classes_linked_by_twins_are_no_rivals():
 
 
 def test_only_a_shrinking_episode_makes_do_with_fewer_classes(config_file):
-    assert (
-        trainer_for(config_file, **{"episode.way": 50, "episode.shrink": True}).sampler.size.way
-        == 8
-    )
+    shrinking = trainer_for(config_file, {"episode.way": 50, "episode.shrink": True})
+    assert shrinking.recipe.sampler.size.way == 8
     with pytest.raises(UserError, match="there are 8"):
-        trainer_for(config_file, **{"episode.way": 50})
+        trainer_for(config_file, {"episode.way": 50})

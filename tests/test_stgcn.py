@@ -11,6 +11,7 @@ from jslr.evaluation.embedder import Embedder
 from jslr.models.layers import Compute
 from jslr.models.stgcn import STGCN
 from jslr.pose.skeleton import JOINT_SETS
+from jslr.target import Target
 from tests.helpers import assert_close, packed, random_variables
 
 small = functools.partial(
@@ -45,7 +46,7 @@ def test_parameter_count_up_to_the_fusion():
 def test_an_embedding_is_the_same_alone_and_in_any_batch():
     model = small()
     variables = random_variables(model, BATCH)
-    embed = functools.partial(Embedder(model, FrameSampling(16), group_size=2), variables)
+    embed = functools.partial(Embedder(model, FrameSampling(16), 2, Target.present()), variables)
     alone = np.concatenate([embed(PoseBank([clip])) for clip in FEATURES])
     assert np.abs(alone[0] - alone[2]).max() > 1e-2
     assert_close(embed(PoseBank(FEATURES)), alone, 1e-5)

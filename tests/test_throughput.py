@@ -1,20 +1,24 @@
+import dataclasses
 import json
 import re
 import socket
 import tracemalloc
 
-import jax
 import numpy as np
 import pytest
 
+from jslr import footprint
 from jslr.benchmark import flops
 from jslr.config import load_config
 from jslr.data.dataset import Dataset
 from jslr.evaluation.protocols import Scorer
 from jslr.models.build import build_encoder
 from jslr.models.similarity import Similarity
+from jslr.target import Target, abstract
+from jslr.training.feed import Feed
+from jslr.training.plan import Plan
+from jslr.training.recipe import Recipe
 from jslr.training.step import parallel_step
-from jslr.training.trainer import Trainer
 from tests.helpers import (
     ROOT,
     assert_close,
@@ -48,21 +52,22 @@ def test_two_processes_match_two_devices_and_resume_on_one(config_file, tmp_path
     assert [step for step, _ in metrics(tmp_path / "hosts")] == [4, 8, 12, 16]
 
 
-@pytest.mark.parametrize("chunk_groups", [1, 3])
-def test_the_cuda_step_multiplies_in_bfloat16_without_host_callbacks(
-    dataset, chunk_groups, monkeypatch
-):
-    sizes = {"episode.way": 8, "episode.group_size": 12, "compute.chunk_groups": chunk_groups}
-    trainer = Trainer(load_config("stgcn_200way", sizes), Dataset(dataset).split("train"), "cuda")
-    arguments = trainer.abstract_state, trainer.episode(1), trainer.rates(1)
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    step = parallel_step(trainer.learner)
-    module = jax.export.export(jax.jit(step), platforms=["cuda"])(*arguments).mlir_module()
+@pytest.mark.parametrize("plan", [Plan(3, 1), Plan(1, 3, rematerialise=True)], ids=str)
+def test_the_cuda_step_multiplies_in_bfloat16_without_host_callbacks(dataset, plan):
+    config = load_config("stgcn_200way", {"episode.way": 8, "episode.group_size": 12})
+    target = dataclasses.replace(Target.present(), platform="gpu")
+    recipe = Recipe(config, Dataset(dataset).split("train"), target)
+    loader = recipe.open_loader()
+    feed = Feed(recipe, loader, loader.source, plan)
+    state = abstract(recipe.abstract_state(loader), target.replicated)
+    step = parallel_step(recipe.learner.rematerialising(plan.rematerialise), target)
+    traced = step.trace(state, feed.abstract_bank(), feed.abstract_batch())
+    module = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert not re.search(r"custom_call @\w*callback|stablehlo\.(infeed|outfeed|send|recv)", module)
     convolutions = re.findall(r"stablehlo\.convolution.*", module)
     assert convolutions and not any("xf32>" in line for line in convolutions)
 
-    equations = flops.equations(jax.make_jaxpr(step)(*arguments).jaxpr)
+    equations = footprint.equations(traced.jaxpr.jaxpr)
     products = [(flops.multiply_adds(each), each) for each in equations]
     in_float32 = sum(
         size

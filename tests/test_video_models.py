@@ -9,7 +9,8 @@ from jslr.data import frames as frame_data
 from jslr.data.batch import ClipBatch
 from jslr.data.dataset import Dataset
 from jslr.models.build import VIDEO_ENCODERS, build_encoder
-from jslr.training.trainer import Trainer
+from jslr.target import Target
+from jslr.training.recipe import Recipe
 from jslr.video.augment import FrameAugmentation
 from tests.helpers import finish, jslr, start
 from tests.videos import write_video
@@ -95,7 +96,8 @@ def test_only_sampled_frames_are_decoded_and_stay_bytes(motion, monkeypatch):
         frame_data, "decode_frame", lambda *args: decoded.append(1) or decode(*args)
     )
     config = load_config("slowfast_lsa64", SMALL | EPISODE | {"frames.count": 4})
-    clips = Trainer(config, Dataset(motion / "data").split("train")).loader.episode(1).clips
+    recipe = Recipe(config, Dataset(motion / "data").split("train"), Target.present())
+    clips = recipe.open_loader().episode(1).clips
     assert clips.frames.dtype == np.uint8 and len(decoded) == 8 * 4
     assert clips.frames.any((3, 4, 5)).all()  # no blank frame gives a clip's length away
 

@@ -2,23 +2,16 @@
 
 import functools
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import jax
 from flax import linen as nn
-from jax.extend import core
 
 from jslr.benchmark.timing import rate
 from jslr.data.batch import ClipBatch
+from jslr.footprint import equations
 from jslr.models.products import contract
-
-
-def equations(jaxpr: Any) -> Iterator[Any]:
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in core.jaxprs_in_params(equation.params):
-            yield from equations(inner)
+from jslr.target import Target
 
 
 def multiply_adds(equation: Any) -> int:
@@ -43,11 +36,11 @@ def forward_flops_per_frame(encoder: nn.Module, clips: ClipBatch) -> float:
     return 2 * sum(map(multiply_adds, equations(jaxpr))) / clips.ids.size
 
 
-def matmul_flops(dtype: Any) -> float:
+def matmul_flops(dtype: Any, target: Target) -> float:
     """One device's best rate on a large square product."""
-    size = 2048 if jax.default_backend() == "cpu" else 8192
+    size = 2048 if target.is_cpu else 8192
     matrix = jax.random.normal(jax.random.key(0), (size, size), dtype)
-    product = jax.jit(functools.partial(contract, "ij,jk->ik"))
+    product = target.jit(functools.partial(contract, "ij,jk->ik"), dtype)
 
     def multiply() -> None:
         product(matrix, matrix).block_until_ready()

@@ -1,10 +1,11 @@
 """`jslr benchmark`: the training step, the loader and embedding, for one config."""
 
+import contextlib
 import dataclasses
-import itertools
 import platform
 import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,9 @@ from jslr.data.batch import PADDING
 from jslr.data.loader import prefetched
 from jslr.data.packing import ClipSource
 from jslr.evaluation.embedder import Embedder
+from jslr.target import Target
+from jslr.training.recipe import Recipe
+from jslr.training.step import State
 from jslr.training.stepper import Stepper
 from jslr.training.trainer import Trainer
 
@@ -33,86 +37,81 @@ _PASSES = 3  # the backward pass costs two forward ones
 def measure(config: ConfigDict, seconds: float, profile: Path | None = None) -> Figures:
     """Each rate is measured for about `seconds`, and over at least three steps."""
     with tempfile.TemporaryDirectory() as scratch:
-        trainer = Trainer(config, random_split(config, Path(scratch) / "data"))
-        compute = trainer.learner.encoder.compute
-        figures = {
-            "device": f"{jax.device_count()} x {_device_name()}",
+        target = Target.present()
+        recipe = Recipe(config, random_split(config, Path(scratch) / "data"), target)
+        loader, compute = recipe.open_loader(), recipe.learner.encoder.compute
+        state = recipe.initial_state(loader)
+        with _empty_cache(f"{scratch}/cache"):
+            trainer = Trainer(recipe, loader)
+            jax.clear_caches()
+            cached_seconds = seconds_of(lambda: trainer.lower(trainer.plan).compile())
+        console.note("Timing steps")
+        figures = _training(trainer, state, seconds, profile)
+        figures |= {
+            "device": f"{len(target.devices)} x {_device_name(target)}",
             "versions": {"python": platform.python_version(), "jax": jax.__version__},
-            "episode": dataclasses.asdict(trainer.sampler.size),
+            "episode": dataclasses.asdict(recipe.sampler.size),
             "dtype": np.dtype(compute.dtype).name,
             "conv_form": compute.conv_form,
-            "chunks": trainer.partition.chunks,
+            **dataclasses.asdict(trainer.plan),
+            "compile_cold_seconds": trainer.compile_seconds,
+            "compile_cached_seconds": cached_seconds,
         }
-        console.note("Compiling")
-        figures |= _compilation(trainer, f"{scratch}/cache")
-        console.note("Timing steps")
-        figures |= _training(trainer, seconds, profile)
         figures |= _efficiency(trainer, figures["end_to_end"]["median"])
         console.note("Timing the loader and embedding")
-        with prefetched(trainer.episode, _ENDLESS) as episodes:
-            figures["loader_alone"] = rate(lambda: next(episodes), lambda: None, seconds / 3)
-        return figures | _embedding(trainer, config, seconds / 3)
+        with prefetched(trainer.feed.host_batch, _ENDLESS) as batches:
+            figures["loader_alone"] = rate(lambda: next(batches), lambda: None, seconds / 3)
+        return figures | _embedding(trainer, state, seconds / 3)
 
 
-def _device_name() -> str:
-    if jax.default_backend() != "cpu":
-        return jax.devices()[0].device_kind
+def _device_name(target: Target) -> str:
+    if not target.is_cpu:
+        return target.kind
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     return f"{model[1] if model else platform.machine()} ({psutil.cpu_count()} cores)"
 
 
-def _compilation(trainer: Trainer, cache: str) -> Figures:
-    arguments = trainer.abstract_state, trainer.episode(1), trainer.rates(1)
-    # Only now, since planning the chunks may have compiled the step.
-    jax.config.update("jax_compilation_cache_dir", cache)
-    runtime.enable_compilation_cache()
-    compilation_cache.reset_cache()
-    figures = {}
-    for name in ("compile_cold_seconds", "compile_cached_seconds"):
-        jax.clear_caches()
-        figures[name] = seconds_of(lambda: trainer.step.lower(*arguments).compile())
-    return figures
+@contextlib.contextmanager
+def _empty_cache(folder: str) -> Iterator[None]:
+    def use(cache: str | None) -> None:
+        jax.config.update("jax_compilation_cache_dir", cache)
+        runtime.enable_compilation_cache()
+        compilation_cache.reset_cache()
+
+    usual = jax.config.values["jax_compilation_cache_dir"]
+    use(folder)
+    try:
+        yield
+    finally:
+        use(usual)
 
 
-def _training(trainer: Trainer, seconds: float, profile: Path | None) -> Figures:
-    with prefetched(trainer.episode, _ENDLESS) as episodes:
-        stepper = Stepper(trainer, trainer.initial_state(), episodes)
-        stepper.advance(1)
+def _training(trainer: Trainer, state: State, seconds: float, profile: Path | None) -> Figures:
+    with contextlib.closing(Stepper(trainer, state, _ENDLESS)) as stepper:
+        stepper.advance()
         stepper.collect()
-        stepper.waited = 0.0
-        figures: Figures = {}
-        elapsed = seconds_of(
-            lambda: figures.update(
-                end_to_end=rate(lambda: stepper.advance(1), stepper.collect, seconds)
-            )
-        )
-        figures["loader_wait"] = stepper.waited / elapsed
+        stepper.restart_clock()
+        figures: Figures = {"end_to_end": rate(stepper.advance, stepper.collect, seconds)}
+        figures["loader_wait"] = stepper.waited / stepper.seconds
         if profile:
             with jax.profiler.trace(profile):
-                for step in range(3):
-                    stepper.advance(step + 1)
+                for _ in range(3):
+                    stepper.advance()
                 stepper.collect()
-
-    compiled = trainer.step.lower(stepper.state, trainer.episode(1), trainer.rates(1)).compile()
-    resident = jax.device_put(trainer.episode(1), compiled.input_shardings[0][1])
-    stepper = Stepper(trainer, stepper.state, itertools.repeat(resident))
-    stepper.advance(1)  # placed input is traced again
-    stepper.collect()
-    figures["device_only"] = rate(lambda: stepper.advance(1), stepper.collect, seconds)
-    stats = jax.local_devices()[0].memory_stats()
+    resident = trainer.feed.placed_batch(1)
+    figures["device_only"] = rate(lambda: stepper.take(resident), stepper.collect, seconds)
+    stats = trainer.target.local_devices[0].memory_stats()
     return figures | {"peak_bytes": stats["peak_bytes_in_use"] if stats else peak_process_bytes()}
 
 
 def _efficiency(trainer: Trainer, episodes_per_second: float) -> Figures:
     """Padding and recomputation are not useful work."""
-    encoder, batches = (
-        trainer.learner.encoder,
-        [trainer.loader.episode(at).clips for at in range(8)],
-    )
+    encoder, target = trainer.recipe.learner.encoder, trainer.target
+    batches = [trainer.loader.episode(at).clips for at in range(8)]
     frames = float(np.mean([(batch.ids != PADDING).sum() for batch in batches]))
     per_episode = _PASSES * flops.forward_flops_per_frame(encoder, batches[0]) * frames
-    peak = flops.matmul_flops(encoder.compute.dtype) * jax.device_count()
+    peak = flops.matmul_flops(encoder.compute.dtype, target) * len(target.devices)
     return {
         "frames_per_episode": frames,
         "flops_per_episode": per_episode,
@@ -130,12 +129,12 @@ class _FirstClips:
         self.lengths, self.gather = self.source.lengths[: self.count], self.source.gather
 
 
-def _embedding(trainer: Trainer, config: ConfigDict, seconds: float) -> Figures:
-    state = trainer.initial_state()
+def _embedding(trainer: Trainer, state: State, seconds: float) -> Figures:
+    recipe, group_size = trainer.recipe, trainer.recipe.config.episode.group_size
     variables = jax.device_put(
         {"params": state.params["encoder"], "batch_stats": state.batch_stats}
     )
-    embedder = Embedder(trainer.learner.encoder, trainer.input.sampling, config.episode.group_size)
+    embedder = Embedder(recipe.learner.encoder, recipe.input.sampling, group_size, recipe.target)
 
     def clips_per_second(count: int) -> float:
         source = _FirstClips(trainer.loader.source, count)
@@ -143,5 +142,5 @@ def _embedding(trainer: Trainer, config: ConfigDict, seconds: float) -> Figures:
         calls = rate(lambda: embedder(variables, source), lambda: None, seconds)
         return calls["median"] * len(source.lengths)
 
-    many = config.episode.group_size * (4 if jax.default_backend() == "cpu" else 64)
+    many = group_size * (4 if recipe.target.is_cpu else 64)
     return {"embedded_per_second": clips_per_second(many), "clip_seconds": 1 / clips_per_second(1)}

@@ -17,6 +17,7 @@ def table_rows(figures: dict[str, Any]) -> dict[str, str]:
         "waiting on the loader": f"{figures['loader_wait']:.2%}",
         "useful work / matmul rate": f"{figures['useful_share']:.0%} of {matmul}",
         "chunks": str(figures["chunks"]),
+        "rematerialised": "yes" if figures["rematerialise"] else "no",
         "peak memory": f"{figures['peak_bytes'] / 1e9:.1f} GB",
         "compile, cold / cached": f"{cold:.1f} / {cached:.1f} s",
         "clips embedded/s": f"{figures['embedded_per_second']:.0f}",

@@ -14,11 +14,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from jslr import storage
+    from jslr import runtime, storage
     from jslr.benchmark.measure import measure
     from jslr.benchmark.report import table_rows
     from jslr.config import load_config
 
+    runtime.enable_compilation_cache()
+    runtime.enlarge_gpu_pool()
     figures = measure(load_config(args.config, args.overrides), args.seconds, args.profile)
     print(f"{args.config} on {figures['device']}, {figures['dtype']}")
     for name, value in table_rows(figures).items():

@@ -33,10 +33,11 @@ def run(args: argparse.Namespace) -> None:
     else:
         config, workdir = load_config(args.config, overrides), Path("runs") / named.stem
 
-    from jslr import runtime
+    from jslr import cluster, runtime
 
     runtime.enable_compilation_cache()
-    runtime.join_hosts(args.coordinator, args.num_processes, args.process_id)
+    runtime.enlarge_gpu_pool()
+    cluster.join_hosts(args.coordinator, args.num_processes, args.process_id)
 
     from jslr.experiment import train
 

@@ -1,49 +1,105 @@
 """Embedding any number of clips with few compiled shapes."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from flax import linen as nn
 
-from jslr import console, runtime
+from jslr import console, footprint
 from jslr.data.batch import GAP, PADDING, ClipBatch
 from jslr.data.packing import ClipSource, FrameSampling, GroupShape
+from jslr.target import Target, abstract
 
-_ACCELERATOR_GROUPS = 8
+_MOST_GROUPS = 8  # at once on a GPU
+_LIVE_OPERANDS = 4  # a forward pass holds about this many arrays the size of its largest
+
+
+class Program(NamedTuple):
+    shape: GroupShape
+    groups: int
+    apply: Any  # compiled
 
 
 class Embedder:
-    def __init__(self, encoder: nn.Module, sampling: FrameSampling, group_size: int) -> None:
-        self._sampling, self._group_size = sampling, group_size
-        self._apply = jax.jit(encoder.apply, compiler_options=runtime.compiler_options())
+    """It runs on the target's first local device."""
+
+    def __init__(
+        self, encoder: nn.Module, sampling: FrameSampling, group_size: int, target: Target
+    ) -> None:
+        self._sampling, self._group_size, self._target = sampling, group_size, target
+        self._dtype = np.dtype(encoder.compute.dtype)
+        self._apply = target.jit(encoder.apply, self._dtype)
+        self._room = footprint.USABLE_SHARE * target.memory
+        self._programs: dict[bool, Program] = {}
 
     def __call__(self, variables: Any, source: ClipSource) -> np.ndarray:
         """(clips, width), in float32. Put `variables` on the device first."""
         total = len(source.lengths)
         windows = self._sampling.windows(np.arange(total), source.lengths)
-        shape, groups = self._shape(total)
+        shape, groups, apply = self.program(variables, source)
         batches = _fill(windows.count, shape, groups)
         results: list[Any] = []
         alone = len(batches) == 1  # even a hidden bar would slow one clip by a sixth
         with console.progress(None, "Embedding", "clips", total=total, disable=alone) as bar:
             for slots in batches:
                 batch: ClipBatch = shape.pack(source, windows.take(slots))
-                results.append(self._apply(variables, batch))
+                results.append(apply(variables, batch))
                 if len(results) > 1:  # fetching one behind overlaps packing with the device
                     results[-2] = np.asarray(results[-2])
                 bar.update(int(batch.filled.sum()))
         return np.stack([np.asarray(result) for result in results])[batches != PADDING]
 
-    def _shape(self, clips: int) -> tuple[GroupShape, int]:
-        """One shape for a few clips, taken singly, and one for many."""
-        few = clips <= self._group_size // 2
-        size = 1 if few else self._group_size
-        groups = 1 if few or jax.default_backend() == "cpu" else _ACCELERATOR_GROUPS
+    def program(self, variables: Any, source: ClipSource) -> Program:
+        """One for a few clips, taken singly, and one for many: the largest that fits."""
+        few = len(source.lengths) <= self._group_size // 2
+        if few not in self._programs:
+            with console.compiling("the encoder"):
+                self._programs[few] = self._fitting(variables, source, few)
+        return self._programs[few]
+
+    def _fitting(self, variables: Any, source: ClipSource, few: bool) -> Program:
+        def compiled(clips: int, groups: int) -> Program:
+            traced = self._traced(variables, source, clips, groups)
+            return Program(self._shape(clips), groups, traced.lower().compile())
+
+        for clips, groups in () if few else self._sizes(variables, source):
+            try:
+                program = compiled(clips, groups)
+            except Exception as error:
+                if not footprint.is_out_of_memory(error):
+                    raise
+                continue
+            if footprint.program_bytes(program.apply) <= self._room:
+                return program
+        return compiled(1, 1)
+
+    def _sizes(self, variables: Any, source: ClipSource) -> Iterator[tuple[int, int]]:
+        """Clips in a group, and groups: from the most that are likely to fit, by halves."""
+        size = clips = self._group_size
+        if not self._target.is_cpu:
+            one_group = self._traced(variables, source, size, 1)
+            operand = footprint.largest_operand(one_group.jaxpr.jaxpr)
+            spare = self._room - footprint.array_bytes(variables)
+            values = min(footprint.MOST_VALUES, spare / (_LIVE_OPERANDS * self._dtype.itemsize))
+            clips = int(size * min(_MOST_GROUPS, values / operand))
+        while clips > 1:
+            yield min(clips, size), max(clips // size, 1)
+            clips //= 2
+
+    def _traced(self, variables: Any, source: ClipSource, clips: int, groups: int) -> Any:
+        shape, windows = self._shape(clips), self._sampling.windows(np.arange(1), source.lengths)
+        empty = shape.pack(source, windows.take(np.full((1, shape.slots), PADDING)))
+        device = jax.sharding.SingleDeviceSharding(self._target.local_devices[0])
+        return self._apply.trace(abstract(variables, device), abstract(empty, device, (groups,)))
+
+    def _shape(self, clips: int) -> GroupShape:
         if self._sampling.fixed:
-            return GroupShape(size, self._sampling.count, packed=False), groups
+            return GroupShape(clips, self._sampling.count, packed=False)
         # Short clips leave room in the row, so it gets more slots than full-length clips need.
-        return GroupShape(1 if few else 3 * size, size * (self._sampling.count + GAP), True), groups
+        slots = 1 if clips == 1 else 3 * clips
+        return GroupShape(slots, clips * (self._sampling.count + GAP), packed=True)
 
 
 def _fill(counts: np.ndarray, shape: GroupShape, groups: int) -> np.ndarray:

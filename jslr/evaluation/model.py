@@ -21,6 +21,7 @@ from jslr.evaluation.embedder import Embedder
 from jslr.evaluation.embeddings import Embeddings
 from jslr.models.build import build_encoder
 from jslr.models.similarity import Similarity
+from jslr.target import Target
 from jslr.training import checkpoints
 from jslr.training.run import Run
 
@@ -28,12 +29,12 @@ from jslr.training.run import Run
 class Encoding:
     """What all checkpoints of a run share: the input, the compiled encoder and opened splits."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, target: Target) -> None:
         self.run, config = run, run.config
         self.input = input_for(config, run.parts)
         self.similarity = Similarity(**config.similarity)
         self.embedder = Embedder(
-            build_encoder(config), self.input.sampling, config.episode.group_size
+            build_encoder(config, target), self.input.sampling, config.episode.group_size, target
         )
         self.sources: dict[Split, ClipSource] = {}
 
@@ -59,7 +60,8 @@ class Model:
         run = Run.open(path)
         step = checkpoints.load_progress(run).step_to_use
         require(step, f"{path} has no checkpoint yet.")
-        return cls(Encoding(run), checkpoints.load_weights(run, step), step, store=True)
+        encoding = Encoding(run, Target.present())
+        return cls(encoding, checkpoints.load_weights(run, step), step, store=True)
 
     @functools.cached_property
     def weights_id(self) -> str:

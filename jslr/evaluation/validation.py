@@ -1,5 +1,6 @@
 """Validation during training, and the prototypes that a finished run keeps."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,9 @@ _STEP_COST = 3  # of a clip in training, in forward passes
 
 class Validation:
     def __init__(self, run: Run, dataset: Dataset, trainer: Trainer) -> None:
-        self._run, self._dataset, self._trainer = run, dataset, trainer
-        self._encoding = Encoding(run)
+        self._run, self._dataset, self._recipe = run, dataset, trainer.recipe
+        spare = trainer.target.memory - trainer.resident_bytes
+        self._encoding = Encoding(run, dataclasses.replace(trainer.target, memory=spare))
         self._encoding.sources[dataset.split("train")] = trainer.loader.source
         self._split = dataset.splits.get("val")
         self._episode = None
@@ -40,7 +42,7 @@ class Validation:
     def __call__(self, weights: dict[str, Any], progress: Progress) -> dict[str, float]:
         config = self._run.config
         if self._split is None or (
-            self._trainer.steps < config.eval_every and self._too_slow(progress)
+            self._recipe.steps < config.eval_every and self._too_slow(progress)
         ):
             return {}
         model = Model(self._encoding, weights, progress.step)
@@ -77,6 +79,6 @@ class Validation:
 
     def _too_slow(self, progress: Progress) -> bool:
         """Whether embedding the training clips would outweigh a short trial."""
-        trained = _STEP_COST * progress.step * self._trainer.sampler.most_clips
+        trained = _STEP_COST * progress.step * self._recipe.sampler.most_clips
         estimate = progress.seconds * len(self._dataset.split("train")) / trained
         return estimate > max(_QUICK_SECONDS, progress.seconds)

@@ -1,8 +1,8 @@
 """The encoder that a config describes."""
 
 import dataclasses
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from ml_collections import ConfigDict
@@ -16,6 +16,7 @@ from jslr.models.video.inception import I3D, S3D
 from jslr.models.video.resnet import R2Plus1D, R3Plus2Plus1D
 from jslr.models.video.slowfast import SlowFast
 from jslr.pose.normalise import PoseSettings
+from jslr.target import Target
 
 POSE_ENCODERS: dict[str, type[nn.Module]] = {"stgcn": STGCN, "fast": FastEncoder}
 VIDEO_ENCODERS: dict[str, type[nn.Module]] = {
@@ -28,15 +29,17 @@ VIDEO_ENCODERS: dict[str, type[nn.Module]] = {
 DTYPES = {"float32": jnp.float32, "bfloat16": jnp.bfloat16}
 
 
-def compute_for(settings: ConfigDict, platform: str | None = None) -> Compute:
-    """Resolves "auto" for `platform`, by default this machine's."""
-    platform = platform or jax.default_backend()
+def dtype_for(settings: ConfigDict, platform: str) -> Any:
     dtypes = {"auto": jnp.float32 if platform == "cpu" else jnp.bfloat16, **DTYPES}
-    forms = {"auto": conv.default_form(platform), **{name: name for name in conv.FORMS}}
+    return choose(dtypes, settings.dtype, "compute.dtype")
+
+
+def compute_for(settings: ConfigDict, target: Target) -> Compute:
+    """Resolves "auto" for the target. Whether to rematerialise is left to the step's plan."""
+    forms = {"auto": conv.default_form(target.platform), **{name: name for name in conv.FORMS}}
     return Compute(
-        choose(dtypes, settings.dtype, "compute.dtype"),
+        dtype_for(settings, target.platform),
         choose(forms, settings.conv_form, "compute.conv_form"),
-        rematerialise=platform != "cpu",  # it saves no memory on a CPU
     )
 
 
@@ -45,11 +48,12 @@ def member_count(config: ConfigDict) -> int:
     return config.model.get("members", 1)
 
 
-def build_encoder(config: ConfigDict, platform: str | None = None) -> nn.Module:
+def build_encoder(config: ConfigDict, target: Target | None = None) -> nn.Module:
+    """For `target`, by default this machine."""
     fields, video = config.model.to_dict(), "video" in config
     encoder = choose(VIDEO_ENCODERS if video else POSE_ENCODERS, fields.pop("name"), "model.name")
     unknown = fields.keys() - {field.name for field in dataclasses.fields(encoder)}
     require(not unknown, f"The {config.model.name} model has no field {', '.join(unknown)}.")
     if not video:
         fields["layout"] = PoseSettings(**config.pose).joint_set
-    return encoder(compute=compute_for(config.compute, platform), **fields)
+    return encoder(compute=compute_for(config.compute, target or Target.present()), **fields)

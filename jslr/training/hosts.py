@@ -1,4 +1,4 @@
-"""Work that one host does for all."""
+"""What hosts decide together, and work that one does for all. Only for the main thread."""
 
 from collections.abc import Callable
 
@@ -18,6 +18,17 @@ def agreed(value: float) -> float:
     if jax.process_count() == 1:
         return float(np.float32(value))
     return float(multihost_utils.broadcast_one_to_all(np.float32(value)))
+
+
+def least(value: float) -> float:
+    """Among all hosts, on every host."""
+    if jax.process_count() == 1:
+        return value
+    return float(multihost_utils.process_allgather(np.float32(value)).min())
+
+
+def most(value: float) -> float:
+    return -least(-value)
 
 
 def on_lead(work: Callable[[], object]) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import math
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,6 @@ import jax
 import numpy as np
 
 from jslr import console
-from jslr.data.loader import prefetched
 from jslr.errors import UserError, require
 from jslr.training import hosts
 from jslr.training.checkpoints import CheckpointWriter, Progress
@@ -24,7 +22,7 @@ from jslr.training.trainer import Trainer
 
 # Weights and progress to metrics, among them "val_top1"; or to nothing, to skip a validation.
 Validate = Callable[[dict[str, Any], Progress], Line]
-_TRACED = range(1, 7)  # counted from the first step, which compiles
+_TRACED = range(1, 7)  # counted from the first step, which warms up
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,9 +60,7 @@ class Loop:
             if self._log:
                 stack.callback(self._log.close)
             stack.callback(self._writer.wait)
-            stepper = Stepper(
-                self._trainer, state, stack.enter_context(prefetched(self._trainer.episode, steps))
-            )
+            stepper = stack.enter_context(contextlib.closing(Stepper(self._trainer, state, steps)))
             stop = stack.enter_context(stop_requests())
             options = {
                 "total": schedule.steps,
@@ -74,14 +70,13 @@ class Loop:
             self._bar = stack.enter_context(
                 console.progress(None, "Training", "episodes", leave=True, **options)
             )
-            self._started = time.perf_counter()
             tracing = stack.enter_context(contextlib.ExitStack())
             for step in steps:
                 if profile and step - first == _TRACED.start:
                     tracing.enter_context(jax.profiler.trace(self._run.path / "profile"))
                 if step - first == _TRACED.stop:
                     tracing.close()
-                stepper.advance(step)
+                stepper.advance()
                 self._bar.update()
                 stopping = stop.is_set() and step < schedule.steps
                 periods = schedule.log_every, schedule.eval_every, schedule.checkpoint_every
@@ -110,21 +105,20 @@ class Loop:
             self._write_line(step, timing | scores)
         if saving:
             self._writer.save(progress, weights, state.opt_state)
-        self._started = time.perf_counter()
+        stepper.restart_clock()
 
     def _catch_up(self, step: int, stepper: Stepper) -> Line:
         """Brings `progress` up to `step`, and returns how fast the new steps ran."""
         progress, fresh = self._progress, stepper.collect()
-        seconds = time.perf_counter() - self._started
+        seconds = stepper.seconds
         for number, metrics in enumerate(fresh, progress.step + 1):
             if not all(map(math.isfinite, metrics.values())):
                 raise _diverged("The loss or its gradient", number)
         progress.step, progress.seconds = step, progress.seconds + seconds
         progress.unlogged += fresh
-        waited, stepper.waited = stepper.waited, 0.0
         return {
             "episodes_per_second": len(fresh) / seconds,
-            "loader_wait": waited / seconds,
+            "loader_wait": stepper.waited / seconds,
             "seconds": progress.seconds,
         }
 
@@ -133,7 +127,7 @@ class Loop:
         means = {name: sum(each[name] for each in window) / len(window) for name in window[0]}
         self._bar.set_postfix(loss=f"{means['loss']:.3f}", refresh=False)
         if self._log:
-            rate = float(self._trainer.rates(step).learning)
+            rate = float(self._trainer.recipe.rates(step).learning)
             self._log.write({"step": step, **means, "learning_rate": rate, **extra})
 
 

@@ -4,19 +4,20 @@ import jax
 import numpy as np
 
 from jslr import console
+from jslr.data.loader import EpisodeLoader
 from jslr.errors import require
 from jslr.training import checkpoints
+from jslr.training.recipe import Recipe
 from jslr.training.run import Run, differences
 from jslr.training.step import State
-from jslr.training.trainer import Trainer
 
 
-def starting_state(run: Run, trainer: Trainer, step: int) -> State:
+def starting_state(run: Run, recipe: Recipe, loader: EpisodeLoader, step: int) -> State:
     if step:
         console.note(f"Resuming from step {step}.")
-        opt_state = checkpoints.load_opt_state(run, step, trainer.abstract_state.opt_state)
+        opt_state = checkpoints.load_opt_state(run, step, recipe.abstract_state(loader).opt_state)
         return State(**checkpoints.load_weights(run, step), opt_state=opt_state)
-    state = trainer.initial_state()
+    state = recipe.initial_state(loader)
     return (
         _with_encoder_of(Run.open(run.config.init_from), run, state)
         if run.config.init_from

@@ -1,7 +1,6 @@
 """One update from one episode, split over all devices and, where need be, into chunks."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,11 +9,11 @@ import jax.numpy as jnp
 import optax
 from flax import linen as nn
 
-from jslr import runtime
 from jslr.data.batch import Array, ClipBatch, Episode
+from jslr.runtime import stored
+from jslr.target import AXIS, Target
 from jslr.training.objectives import Objective
 
-AXIS = "devices"
 Tree = Any
 Augmentation = Callable[[jax.Array, jax.Array, jax.Array, int], jax.Array]
 
@@ -30,12 +29,27 @@ class Rates(NamedTuple):
     statistics: Array  # this step's weight in the running batch statistics
 
 
+class Batch(NamedTuple):
+    """What differs from step to step."""
+
+    episode: Episode  # on each device, (chunks, groups, ...)
+    rates: Rates
+
+
 @dataclasses.dataclass(frozen=True)
 class Learner:
     encoder: nn.Module
     augment: Augmentation
     objective: Objective
     optimizer: optax.GradientTransformation
+
+    @property
+    def dtype(self) -> Any:
+        return self.encoder.compute.dtype
+
+    def rematerialising(self, rematerialise: bool) -> "Learner":
+        compute = dataclasses.replace(self.encoder.compute, rematerialise=rematerialise)
+        return dataclasses.replace(self, encoder=self.encoder.clone(compute=compute))
 
     def init(self, seed: Array, clips: ClipBatch) -> State:
         encoder_key, head_key = jax.random.split(jax.random.key(seed))
@@ -44,9 +58,16 @@ class Learner:
         params = {"encoder": variables["params"], "head": head}
         return State(params, variables.get("batch_stats", {}), self.optimizer.init(params))
 
-    def embed(self, params: Tree, batch_stats: Tree, chunk: Episode) -> tuple[jax.Array, Tree]:
-        """Embeddings (groups, slots, width), and the sum of the groups' batch statistics."""
+    def embed(
+        self, params: Tree, batch_stats: Tree, bank: jax.Array | None, chunk: Episode
+    ) -> tuple[jax.Array, Tree]:
+        """Embeddings (groups, slots, width), and the sum of the groups' batch statistics.
+
+        With a `bank`, the chunk's frames are places in it.
+        """
         clips = chunk.clips
+        if bank is not None:
+            clips = clips._replace(frames=_gathered(bank, clips.frames))
         keys = jax.vmap(jax.random.split)(
             jax.random.wrap_key_data(chunk.noise, impl="threefry2x32")
         )
@@ -57,9 +78,20 @@ class Learner:
         embeddings, updated = self.encoder.apply(variables, clips, train=True, mutable="moments")
         return embeddings, updated.get("moments", {})
 
-    def step(self, state: State, episode: Episode, rates: Rates) -> tuple[State, dict[str, Array]]:
-        """Runs on each device; `episode` holds its share as (chunks, groups, ...)."""
-        embeddings, moments, backward = self._forward(state, episode)
+    def linearised(self, state: State, bank: jax.Array | None, chunk: Episode) -> Any:
+        """A chunk's embeddings, their pullback to the encoder's parameters, and its moments."""
+
+        def embed(params: Tree) -> tuple[jax.Array, Tree]:
+            return self.embed(params, state.batch_stats, bank, chunk)
+
+        return jax.vjp(embed, state.params["encoder"], has_aux=True)
+
+    def step(
+        self, state: State, bank: jax.Array | None, batch: Batch
+    ) -> tuple[State, dict[str, Array]]:
+        """Runs on each device, on its share of the episode."""
+        episode, rates = batch
+        embeddings, moments, backward = self._forward(state, bank, episode)
 
         # Every device scores the whole episode, and keeps the gradient of its own embeddings.
         everything, targets = jax.lax.all_gather((embeddings, episode.targets), AXIS)
@@ -88,44 +120,43 @@ class Learner:
         return State(params, batch_stats, opt_state), metrics
 
     def _forward(
-        self, state: State, episode: Episode
+        self, state: State, bank: jax.Array | None, episode: Episode
     ) -> tuple[jax.Array, Tree, Callable[[jax.Array], Tree]]:
         """Embeddings, moments, and the map from the embeddings' gradient to the encoder's."""
         params = state.params["encoder"]
-
-        def linearised(chunk: Episode) -> Any:
-            embed = functools.partial(self.embed, batch_stats=state.batch_stats, chunk=chunk)
-            return jax.vjp(embed, params, has_aux=True)
-
         if len(episode.noise) == 1:
-            embeddings, pullback, moments = linearised(jax.tree.map(lambda x: x[0], episode))
+            whole = jax.tree.map(lambda x: x[0], episode)
+            embeddings, pullback, moments = self.linearised(state, bank, whole)
             return embeddings[None], moments, lambda grads: pullback(grads[0])[0]
 
         # Keeping no activations, and computing each chunk again, costs a third more time.
         def accumulate(total: Tree, chunk_and_grads: tuple[Episode, jax.Array]) -> Any:
             chunk, grads = chunk_and_grads
-            return optax.tree.add(total, linearised(chunk)[1](grads)[0]), None
+            return optax.tree.add(total, self.linearised(state, bank, chunk)[1](grads)[0]), None
 
         def backward(grads: jax.Array) -> Tree:
             return jax.lax.scan(accumulate, optax.tree.zeros_like(params), (episode, grads))[0]
 
         embeddings, moments = jax.lax.map(
-            functools.partial(self.embed, params, state.batch_stats), episode
+            lambda chunk: self.embed(params, state.batch_stats, bank, chunk), episode
         )
         return embeddings, jax.tree.map(lambda x: x.sum(0), moments), backward
 
 
-def replicated(state: State) -> State:
-    """Placed as the step returns it, or the second step would compile again."""
-    mesh = jax.sharding.Mesh(jax.local_devices(), (AXIS,))
-    return jax.device_put(state, jax.NamedSharding(mesh, jax.P()))
+def _gathered(bank: jax.Array, places: jax.Array) -> jax.Array:
+    # Stored, so that what follows compiles, and rounds, as it does for frames sent as values.
+    rows = stored(bank.reshape(len(bank), -1).at[places].get(mode="promise_in_bounds"))
+    return rows.reshape(*places.shape, *bank.shape[1:])
 
 
-def parallel_step(learner: Learner) -> Any:
-    """The state stays replicated, with no device axis, and is donated."""
-    step = jax.pmap(learner.step, AXIS, in_axes=(None, 0, None), out_axes=None, donate_argnums=0)
-    # Only jit takes compiler options, and only pmap joins the arrays of several hosts.
-    if (options := runtime.compiler_options()) and jax.process_count() == 1:
-        # Through a lambda, or jit would copy pmap's `lower`, which ignores the options.
-        return jax.jit(lambda *inputs: step(*inputs), donate_argnums=0, compiler_options=options)
-    return step
+def parallel_step(learner: Learner, target: Target) -> Any:
+    """Only the episode is divided among the devices. The state is donated."""
+    everywhere = jax.P()
+    step = jax.shard_map(
+        learner.step,
+        mesh=target.mesh,
+        in_specs=(everywhere, everywhere, Batch(jax.P(AXIS), everywhere)),  # type: ignore[arg-type]
+        out_specs=everywhere,
+        check_vma=False,
+    )
+    return target.jit(step, learner.dtype, donate_argnums=0)

@@ -1,99 +1,124 @@
-"""The loader and the step that a config describes."""
+"""The compiled step of the fastest plan that fits in the target's memory."""
 
 import functools
-import math
+import time
+from collections.abc import Iterator
 from typing import Any
 
 import jax
-import numpy as np
-from ml_collections import ConfigDict
 
-from jslr.data.batch import Episode
-from jslr.data.dataset import Split
-from jslr.data.inputs import check_modality, input_for
+from jslr import console, footprint, host_memory
 from jslr.data.loader import EpisodeLoader
-from jslr.errors import require
-from jslr.models.build import build_encoder, member_count
-from jslr.training.optimizer import Optimizer
-from jslr.training.partition import Partition, check_fits, groups_that_fit, saved_bytes
-from jslr.training.step import Learner, Rates, State, parallel_step
-from jslr.training.task import task_for
-
-_STATISTICS_RATE = 0.1
+from jslr.errors import UserError, require
+from jslr.target import abstract
+from jslr.training import hosts
+from jslr.training.feed import Feed, bank_that_fits
+from jslr.training.plan import GroupCost, Plan, cpu_plans, fixed_gpu_plans, gpu_plans
+from jslr.training.recipe import Recipe, one_group
+from jslr.training.step import parallel_step
 
 
 class Trainer:
-    """Building one checks the config; clips are read and the step compiled on first use."""
+    """Building one plans and compiles. All hosts do it together, each on its main thread.
 
-    def __init__(self, config: ConfigDict, split: Split, platform: str | None = None) -> None:
-        require(0 <= config.seed < 2**32, "seed must be from 0 to 2**32 - 1.")
-        require(config.episode.group_size >= 2, "episode.group_size must be at least 2.")
-        require(config.compute.chunk_groups >= 0, "compute.chunk_groups must be 0 or more.")
-        self._config, self._split = config, split
-        self.input = input_for(config, split.usual_parts)
-        check_modality(split, self.input.modality)
-        self.sampler, objective, self._labels = task_for(config, split)
-        batches = config.epochs * len(split) / self.sampler.most_clips
-        self.steps = math.ceil(batches) if config.epochs > 0 else config.steps
-        self._optimizer = Optimizer(**config.optimizer)
-        self.learner = Learner(
-            build_encoder(config, platform),
-            self.input.augmentation(config.augment),
-            objective,
-            self._optimizer.transform(member_count(config) > 1),
+    `chunk_limit`, above 0, stands in for a `compute.chunk_groups` that the config leaves at 0.
+    """
+
+    plan: Plan
+    feed: Feed
+    step: Any  # compiled: (state, bank, batch) to (state, metrics)
+    compile_seconds: float
+
+    def __init__(self, recipe: Recipe, loader: EpisodeLoader, chunk_limit: int = 0) -> None:
+        self.recipe, self.loader, self.target = recipe, loader, recipe.target
+        self._state = abstract(recipe.abstract_state(loader), self.target.replicated)
+        self._memory = hosts.least(self.target.memory)
+        self.bank = bank_that_fits(loader, self._memory)
+        # What stays on each device between steps.
+        self.resident_bytes = footprint.array_bytes((self._state, self.bank and self.bank.frames))
+        self._plans = self._plans_to_try(recipe.config.compute.chunk_groups or chunk_limit)
+        self._settle(next(self._plans))
+
+    def lower(self, plan: Plan) -> Any:
+        learner = self.recipe.learner.rematerialising(plan.rematerialise)
+        feed = Feed(self.recipe, self.loader, self.bank, plan)
+        step = parallel_step(learner, self.target)
+        return step.lower(self._state, feed.abstract_bank(), feed.abstract_batch())
+
+    def shrink(self) -> None:
+        """Takes a smaller plan, after the first step ran out of memory."""
+        self._settle(self._after_running_out(self.plan))
+
+    def _settle(self, plan: Plan) -> None:
+        """Compiles plans, from this one on, until one fits."""
+        while True:
+            self.step = self._compile(plan)
+            if self.step is None:
+                plan = self._after_running_out(plan)
+                continue
+            needed = hosts.most(footprint.program_bytes(self.step))
+            if needed <= footprint.USABLE_SHARE * self._memory:
+                break
+            if (smaller := next(self._plans, None)) is None:
+                self._require_room(plan, needed)
+                break
+            plan = smaller
+        self.plan, self.feed = plan, Feed(self.recipe, self.loader, self.bank, plan)
+
+    def _compile(self, plan: Plan) -> Any:
+        """None if memory runs out, as it can while XLA tries out kernels on a GPU."""
+        started = time.perf_counter()
+        try:
+            with console.compiling(f"the training step ({plan})"):
+                compiled = self.lower(plan).compile()
+        except Exception as error:
+            if not footprint.is_out_of_memory(error):
+                raise
+            return None
+        self.compile_seconds = time.perf_counter() - started
+        return compiled
+
+    def _after_running_out(self, plan: Plan) -> Plan:
+        # Other hosts may be waiting inside a collective, where no new plan can reach them.
+        smaller = next(self._plans, None) if jax.process_count() == 1 else None
+        if smaller is None:
+            raise UserError(f"Memory ran out with the episode {plan}. {self._advice(plan)}")
+        console.note(f"Memory ran out with the episode {plan}; trying it {smaller}.")
+        return smaller
+
+    def _require_room(self, plan: Plan, needed: float) -> None:
+        """The last plan may use the reserve too. A CPU process that outgrew it would be killed."""
+        free = self._memory + (hosts.least(host_memory.swap_bytes()) if self.target.is_cpu else 0)
+        require(
+            needed <= free,
+            f"A step needs {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "
+            + self._advice(plan),
         )
-        self.chunk_limit = 0  # on the groups in a chunk, where a resumed run has one
-        self.step = parallel_step(self.learner)
 
-    @functools.cached_property
-    def loader(self) -> EpisodeLoader:
-        return EpisodeLoader(
-            self.input.open(self._split),
-            self._labels,
-            self.sampler,
-            self.input.sampling,
-            self._config.episode.group_size,
-            self._config.seed,
+    def _advice(self, plan: Plan) -> str:
+        if plan.chunk_groups > 1:
+            return f"Set compute.chunk_groups below {plan.chunk_groups}."
+        device = "a GPU" if self.target.is_cpu else "a larger GPU"
+        return f"Lower episode.group_size or frames.count, or use {device}."
+
+    def _plans_to_try(self, most_per_chunk: int) -> Iterator[Plan]:
+        groups = -(-self.loader.groups // len(self.target.devices))
+        room = footprint.USABLE_SHARE * self._memory - self.resident_bytes
+        cost_of = functools.cache(self._group_cost)
+        if not most_per_chunk:
+            if self.target.is_cpu:
+                return cpu_plans(groups, room, cost_of(False))
+            return gpu_plans(groups, room, cost_of)
+        plan = Plan.within(groups, most_per_chunk)
+        return iter([plan]) if self.target.is_cpu else fixed_gpu_plans(plan, room, cost_of)
+
+    def _group_cost(self, rematerialise: bool) -> GroupCost:
+        learner = self.recipe.learner.rematerialising(rematerialise)
+        saved = self.target.jit(
+            lambda state, group: learner.linearised(state, None, group)[1], learner.dtype
         )
-
-    @functools.cached_property
-    def partition(self) -> Partition:
-        groups = self.loader.groups
-        whole = Partition.plan(groups, groups)
-        saved = saved_bytes(self.learner, self.abstract_state, self._one_group)
-        most = self._config.compute.chunk_groups
-        if not most and whole.chunk_groups > 1:
-            most = groups_that_fit(whole.chunk_groups, saved, lambda: self._step_bytes(whole))
-        plan = Partition.plan(groups, min(most or 1, self.chunk_limit or groups))
-        if plan.chunk_groups == 1:  # no smaller chunk is left
-            check_fits(saved, lambda: self._step_bytes(plan))
-        return plan
-
-    def _step_bytes(self, plan: Partition) -> int:
-        episode = plan.arrange(self.loader.episode(0, plan.local_groups))
-        compiled = self.step.lower(self.abstract_state, episode, self.rates(1)).compile()
-        return compiled.memory_analysis().temp_size_in_bytes
-
-    @functools.cached_property
-    def abstract_state(self) -> State:
-        return self._init.eval_shape(np.uint32(0), self._one_group.clips)
-
-    def initial_state(self) -> State:
-        return jax.device_get(self._init(np.uint32(self._config.seed), self._one_group.clips))
-
-    def episode(self, step: int) -> Episode:
-        """This host's share of a step's episode, arranged for `self.step`."""
-        return self.partition.arrange(self.loader.episode(step, self.partition.local_groups))
-
-    def rates(self, step: int) -> Rates:
-        # A plain mean at first, so that short runs keep nothing of the initial statistics.
-        statistics = max(_STATISTICS_RATE, 1 / step)
-        return Rates(np.float32(self._optimizer.rate(step, self.steps)), np.float32(statistics))
-
-    @functools.cached_property
-    def _one_group(self) -> Episode:
-        return self.loader.episode(0, np.array([0]))
-
-    @functools.cached_property
-    def _init(self) -> Any:
-        return jax.jit(self.learner.init)
+        traced = saved.trace(self.recipe.abstract_state(self.loader), one_group(self.loader))
+        return GroupCost(
+            footprint.array_bytes(traced.jaxpr.out_avals),
+            footprint.largest_operand(traced.jaxpr.jaxpr),
+        )

@@ -23,10 +23,11 @@ from jslr.cli import options
 from jslr.config import load_config
 from jslr.data.batch import Episode
 from jslr.data.loader import EpisodeLoader
-from jslr.models.build import compute_for, member_count
+from jslr.models.build import dtype_for, member_count
 from jslr.pose.features import hand_features
 from jslr.pose.normalise import PoseSettings
-from jslr.training.trainer import Trainer
+from jslr.target import Target
+from jslr.training.recipe import Recipe
 from tools.baseline.fast import FastEncoder
 from tools.baseline.stgcn import STGCN
 from tools.baseline.video import VIDEO_ENCODERS
@@ -133,7 +134,8 @@ def measure(
     """The baseline is spared the augmentation that jslr does on the device."""
     gpu = torch.cuda.is_available()
     device = "cuda" if gpu else "cpu"
-    half = compute_for(config.compute, device).dtype != np.float32
+    half = dtype_for(config.compute, device) != np.float32
+    torch.backends.cudnn.allow_tf32 = half  # float32 means float32, as it does in jslr
     torch.backends.cudnn.benchmark = True
     encoder = build_encoder(config).to(device)
     loss = PrototypeLoss(config, class_count(config)).to(device)
@@ -169,6 +171,7 @@ def measure(
 
 
 def main() -> None:
+    jax.config.update("jax_platforms", "cpu")  # which leaves the GPU to PyTorch
     parser = argparse.ArgumentParser(description=__doc__)
     options.add_config(parser)
     parser.add_argument("--compile", action="store_true")
@@ -179,7 +182,8 @@ def main() -> None:
     args = parser.parse_args(rest)
     config, chunks = load_config(args.config, overrides), args.chunks
     with tempfile.TemporaryDirectory() as scratch:
-        loader = Trainer(config, random_split(config, Path(scratch) / "data"), "cpu").loader
+        split = random_split(config, Path(scratch) / "data")
+        loader = Recipe(config, split, Target.present()).open_loader()
         while True:  # as a user would: whole if it fits, else in ever smaller parts
             try:
                 storage.write_json(
