@@ -9,7 +9,6 @@ from ml_collections import ConfigDict
 from jslr import console
 from jslr.data import synthetic
 from jslr.data.dataset import INDEX_FILE, Dataset
-from jslr.data.loader import EpisodeLoader
 from jslr.errors import require
 from jslr.evaluation.validation import Validation
 from jslr.evaluation.wording import describe
@@ -43,7 +42,7 @@ def train(config: ConfigDict, workdir: Path, profile: bool = False) -> None:
             return
         loader = recipe.open_loader()
         state = starting_state(run, recipe, loader, progress.step)
-        trainer = _trainer_keeping_chunks(recipe, loader, progress)
+        trainer = Trainer(recipe, loader, progress.chunk_limit)
         validation = Validation(run, dataset, trainer)
         hosts.on_lead(run.save)
         if hosts.is_lead():
@@ -55,18 +54,6 @@ def train(config: ConfigDict, workdir: Path, profile: bool = False) -> None:
         if validation.best:
             print(describe(validation.best))
         print(f"Trained {progress.step} steps in {workdir}. Next: jslr evaluate {workdir}")
-
-
-def _trainer_keeping_chunks(
-    recipe: Recipe, loader: EpisodeLoader, progress: checkpoints.Progress
-) -> Trainer:
-    """Chunking follows the free memory and changes the rounding, so a CPU run never drops it."""
-    if not recipe.target.is_cpu or recipe.config.compute.chunk_groups:
-        return Trainer(recipe, loader)
-    trainer = Trainer(recipe, loader, progress.chunk_limit)
-    if trainer.plan.chunks > 1:
-        progress.chunk_limit = trainer.plan.chunk_groups
-    return trainer
 
 
 def _open_dataset(config: ConfigDict, workdir: Path) -> Dataset:

@@ -116,6 +116,7 @@ class Loop:
                 raise _diverged("The loss or its gradient", number)
         progress.step, progress.seconds = step, progress.seconds + seconds
         progress.unlogged += fresh
+        progress.chunk_limit = self._trainer.chunk_limit
         return {
             "episodes_per_second": len(fresh) / seconds,
             "loader_wait": stepper.waited / seconds,

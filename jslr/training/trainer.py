@@ -21,7 +21,7 @@ from jslr.training.step import parallel_step
 class Trainer:
     """Building one plans and compiles. All hosts do it together, each on its main thread.
 
-    `chunk_limit`, above 0, stands in for a `compute.chunk_groups` that the config leaves at 0.
+    `chunk_limit` is that of the run's last command, or 0.
     """
 
     plan: Plan
@@ -36,8 +36,15 @@ class Trainer:
         self.bank = bank_that_fits(loader, self._memory)
         # What stays on each device between steps.
         self.resident_bytes = footprint.array_bytes((self._state, self.bank and self.bank.frames))
-        self._plans = self._plans_to_try(recipe.config.compute.chunk_groups or chunk_limit)
+        self._chunk_limit, self._asked = chunk_limit, recipe.config.compute.chunk_groups
+        self._plans = self._plans_to_try(self._asked or (chunk_limit if self.target.is_cpu else 0))
         self._settle(next(self._plans))
+
+    @property
+    def chunk_limit(self) -> int:
+        """Chunks follow the free memory and change the rounding, so a CPU run never drops them."""
+        forced = self.target.is_cpu and not self._asked and self.plan.chunks > 1
+        return self.plan.chunk_groups if forced else self._chunk_limit
 
     def lower(self, plan: Plan) -> Any:
         learner = self.recipe.learner.rematerialising(plan.rematerialise)
