@@ -74,6 +74,7 @@ def get_config() -> ConfigDict:
     config.compute = {
         "dtype": "auto",  # "bfloat16" on a GPU, "float32" on a CPU
         "conv_form": "auto",  # "native" on a GPU, "winograd" on a CPU; or "shifted"
+        "kernels": "auto",  # ST-GCN's on an H100 or H200, if they win a trial; "fused", "plain"
         "chunk_groups": 0,  # groups that a device takes at once; 0: all, if they fit
     }
     return config.lock()

@@ -11,6 +11,14 @@ from jslr.models.windows import Strides, windows
 
 
 def _native(x: jax.Array, kernel: jax.Array, strides: Strides) -> jax.Array:
+    """cuDNN is at its best with two axes, so an axis without taps joins its neighbour."""
+    idle = [taps == stride == 1 for taps, stride in zip(kernel.shape, strides, strict=False)]
+    if len(strides) == 3 and idle[0]:
+        y = _native(jax.lax.collapse(x, 0, 2), kernel[0], strides[1:])
+        return y.reshape(*x.shape[:2], *y.shape[1:])
+    if idle[1:] == [True, True]:
+        y = _native(jax.lax.collapse(x, 2, 4), kernel[:, 0], strides[:2])
+        return y.reshape(*y.shape[:2], *x.shape[2:4], -1)
     axes = "DHW"[-len(strides) :]
     layout = f"N{axes}C", f"{axes}IO", f"N{axes}C"
     padding = [(taps // 2, taps // 2) for taps in kernel.shape[:-2]]

@@ -1,21 +1,17 @@
 """Layers that all encoders share. Activations are (groups, rows, frames, ..., channels)."""
 
 import dataclasses
-import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
-from jax.ad_checkpoint import checkpoint_name
 
 from jslr.data.batch import ClipBatch
-from jslr.models import conv
-from jslr.models.products import channel_product, group_affine
+from jslr.models import conv, norm
+from jslr.models.products import channel_product
 
 truncated_normal = nn.initializers.lecun_normal()
-NORM_EPSILON = 1e-5
-_KEPT = "batch_norm"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,13 +21,14 @@ class Compute:
     dtype: Any = jnp.float32
     conv_form: str = "shifted"
     rematerialise: bool = False
+    kernels: bool = False  # those of models/gpu, wherever they apply
 
     def block(self, module: type[nn.Module]) -> Any:
         """With `rematerialise`, the backward pass keeps only what enters the block's norms.
 
         That is under a third of the activations, and the rest needs no large product again.
         """
-        policy = jax.checkpoint_policies.save_only_these_names(_KEPT)
+        policy = jax.checkpoint_policies.save_only_these_names(norm.KEPT)
         return nn.remat(module, policy=policy) if self.rematerialise else module
 
 
@@ -47,25 +44,26 @@ def dense(width: int, compute: Compute, name: str, use_bias: bool = True) -> nn.
 
 
 class TemporalConv(nn.Module):
-    """A convolution along the frames of each row, without a bias."""
+    """A convolution along the frames of each row, without a bias.
+
+    Where the gaps between packed clips are 0, each clip convolves as if it were alone.
+    """
 
     width: int
     taps: int
     compute: Compute
 
     @nn.compact
-    def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
+    def __call__(self, x: jax.Array) -> jax.Array:
         kernel = self.param("kernel", truncated_normal, (self.taps, x.shape[-1], self.width))
-        groups, rows, frames = mask.shape
+        groups, rows, frames = x.shape[:3]
         lanes = x.reshape(groups * rows, frames, -1, x.shape[-1])
-        # Zeroed gaps make packed clips convolve as if each were alone.
-        lanes = jnp.where(mask.reshape(-1, frames, 1, 1), lanes, 0)
         y = conv.FORMS[self.compute.conv_form](lanes, kernel[:, None].astype(x.dtype), (1, 1))
         return y.reshape(*x.shape[:-1], self.width)
 
 
 class GroupBatchNorm(nn.Module):
-    """Batch norm over the real frames of each group.
+    """Batch norm over the real frames of each group. The other frames become 0.
 
     Training puts the sum of the groups' statistics in the collection `moments`. The step
     averages those over all chunks and devices, and updates `batch_stats` once.
@@ -75,26 +73,34 @@ class GroupBatchNorm(nn.Module):
     initial_scale: float = 1.0
 
     @nn.compact
-    def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
-        channels = x.shape[-1]
-        scale = self.param("scale", nn.initializers.constant(self.initial_scale), (channels,))
-        bias = self.param("bias", nn.initializers.zeros, (channels,))
+    def __call__(
+        self,
+        x: jax.Array,
+        mask: jax.Array,
+        shift: jax.Array | None = None,
+        residual: jax.Array | None = None,
+        relu: bool = False,
+    ) -> jax.Array:
+        """ReLU(norm(x + shift) + residual), with a `shift` of (joints, channels)."""
+        lanes, channels = x.shape[-2:] if x.ndim > mask.ndim + 1 else (1, x.shape[-1])
+        affine = norm.Affine(
+            self.param("scale", nn.initializers.constant(self.initial_scale), (channels,)),
+            self.param("bias", nn.initializers.zeros, (channels,)),
+            jnp.zeros((lanes, channels)) if shift is None else shift,
+        )
         mean = self.variable("batch_stats", "mean", jnp.zeros, channels).value
         variance = self.variable("batch_stats", "variance", jnp.ones, channels).value
-        x = checkpoint_name(x, _KEPT)
-        values = x.astype(jnp.float32).reshape(len(x), math.prod(mask.shape[1:]), -1, channels)
+        values = x.reshape(len(x), -1, lanes * channels)
+        real = mask.reshape(len(x), -1, 1)
+        real = real.repeat(values.shape[1] // real.shape[1], axis=1)
+        residual = None if residual is None else residual.reshape(values.shape)
         if self.train:
-            real = mask.reshape(len(x), -1, 1)
-            weights = real / (jnp.maximum(real.sum(1, keepdims=True), 1) * values.shape[2])
-            mean = (values.sum(2) * weights).sum(1)
-            variance = jnp.maximum((jnp.square(values).sum(2) * weights).sum(1) - mean**2, 0)
-            mean, variance = checkpoint_name((mean, variance), _KEPT)
-            self.put_variable("moments", "mean", mean.sum(0))
-            self.put_variable("moments", "variance", variance.sum(0))
-        gain = scale * jax.lax.rsqrt(variance + NORM_EPSILON)
-        per_group = (jnp.broadcast_to(v, (len(x), channels)) for v in (gain, bias - mean * gain))
-        normalised = group_affine(values, *per_group)
-        return normalised.reshape(x.shape).astype(x.dtype)
+            y, (mean, variance) = norm.by_group(values, real, residual, affine, relu)
+            self.put_variable("moments", "mean", mean.sum((0, 1)))
+            self.put_variable("moments", "variance", variance.sum((0, 1)))
+        else:
+            y = norm.with_statistics(values, real, residual, affine, relu, (mean, variance))
+        return y.reshape(x.shape)
 
 
 class AttentionPool(nn.Module):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import jax
 import jax.numpy as jnp
 
-from jslr.runtime import stored
+from jslr.runtime import stored, traced_platform
 
 Pair = tuple[jax.Array, jax.Array]
 
@@ -18,7 +18,7 @@ def total(terms: Iterable[jax.Array]) -> jax.Array:
 
 def contract(subscripts: str, left: jax.Array, right: jax.Array) -> jax.Array:
     """An einsum. A CPU multiplies in bfloat16 only towards a float32 result."""
-    wide = jnp.float32 if jax.default_backend() == "cpu" else None
+    wide = jnp.float32 if traced_platform.value == "cpu" else None
     y = jnp.einsum(subscripts, left, right, preferred_element_type=wide)
     return stored(y).astype(left.dtype)
 
@@ -50,17 +50,5 @@ def _joint_backward(saved: Pair, grad: jax.Array) -> Pair:
     return per_frame.sum(0), joint_product(mixer.T, grad)
 
 
-@jax.custom_vjp
-def group_affine(x: jax.Array, gain: jax.Array, offset: jax.Array) -> jax.Array:
-    """(groups, a, b, channels), scaled and shifted by (groups, channels)."""
-    return x * gain[:, None, None] + offset[:, None, None]
-
-
-def _affine_backward(saved: tuple[jax.Array, ...], grad: jax.Array) -> tuple[jax.Array, ...]:
-    x, gain, _ = saved
-    return grad * gain[:, None, None], (grad * x).sum((1, 2)), grad.sum((1, 2))
-
-
-group_affine.defvjp(lambda *inputs: (group_affine(*inputs), inputs), _affine_backward)
 channel_product.defvjp(lambda *inputs: (channel_product(*inputs), inputs), _channel_backward)
 joint_product.defvjp(lambda *inputs: (joint_product(*inputs), inputs), _joint_backward)

@@ -3,12 +3,15 @@
 Activations are (groups, rows, frames, joints, channels).
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
 from jslr.data.batch import GAP, PADDING, ClipBatch
 from jslr.errors import require
+from jslr.models import graph
 from jslr.models.layers import (
     AttentionPool,
     Compute,
@@ -17,7 +20,6 @@ from jslr.models.layers import (
     dense,
     truncated_normal,
 )
-from jslr.models.products import channel_product, joint_product
 from jslr.pose.skeleton import JointSet, Part
 
 TEMPORAL_TAPS = 5
@@ -26,44 +28,48 @@ assert max(TEMPORAL_TAPS, *MSTA_TAPS) // 2 <= GAP
 
 
 class GraphUnit(nn.Module):
-    """ReLU(norm(sum over k of A_k (x W_k + b_k))), with A applied first, on the narrower side."""
+    """ReLU(norm(sum over k of A_k (x W_k + b_k))), and x for the block's shortcut.
+
+    A block leaves its last ReLU to the next block's unit, where the gradient costs least.
+    """
 
     part: Part
     width: int
     compute: Compute
     train: bool
+    after_block: bool = True
 
     @nn.compact
-    def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
-        joints, channels = x.shape[-2:]
+    def __call__(self, x: jax.Array, mask: jax.Array) -> Any:
         adjacency = self.param("adjacency", lambda _: jnp.asarray(self.part.adjacency()))
-        kernel = self.param("kernel", truncated_normal, (2, channels, self.width))
+        kernel = self.param("kernel", truncated_normal, (2, x.shape[-1], self.width))
         bias = self.param("bias", nn.initializers.zeros, (2, self.width))
+        y, x = graph.product(x, adjacency, kernel, self.after_block, self.compute.kernels)
+        joint_bias = adjacency.sum(2).T @ bias
+        return GroupBatchNorm(self.train, name="norm")(y, mask, joint_bias, relu=True), x
 
-        mixer = adjacency.swapaxes(0, 1).reshape(2 * joints, joints).astype(x.dtype)
-        mixed = joint_product(mixer, x.reshape(-1, joints, channels)).reshape(-1, 2 * channels)
-        mapped = channel_product(mixed, kernel.reshape(-1, self.width).astype(x.dtype))
-        joint_bias = (adjacency.sum(2).T @ bias).astype(x.dtype)
-        y = mapped.reshape(*x.shape[:-1], self.width) + joint_bias
-        return nn.relu(GroupBatchNorm(self.train, name="norm")(y, mask))
+    @nn.nowrap
+    def unit(self) -> "GraphUnit":
+        fields = self.part, self.width, self.compute, self.train, self.after_block
+        return GraphUnit(*fields, name="unit")
 
 
 class SpatialBlock(GraphUnit):
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
-        y = GraphUnit(self.part, self.width, self.compute, self.train, name="unit")(x, mask)
+        y, x = self.unit()(x, mask)
         if x.shape[-1] != self.width:
             x = dense(self.width, self.compute, "shortcut", use_bias=False)(x)
             x = GroupBatchNorm(self.train, name="norm")(x, mask)
-        return nn.relu(y + x)
+        return y + x
 
 
 class TemporalBlock(GraphUnit):
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
-        y = GraphUnit(self.part, self.width, self.compute, self.train, name="unit")(x, mask)
-        y = TemporalConv(self.width, TEMPORAL_TAPS, self.compute, name="conv")(y, mask)
-        return nn.relu(GroupBatchNorm(self.train, name="norm")(y, mask) + x)
+        y, x = self.unit()(x, mask)
+        y = TemporalConv(self.width, TEMPORAL_TAPS, self.compute, name="conv")(y)
+        return GroupBatchNorm(self.train, name="norm")(y, mask) + x
 
 
 class PartEncoder(nn.Module):
@@ -82,13 +88,13 @@ class PartEncoder(nn.Module):
         x = dense(self.widths[0], self.compute, "input")(x)
         spatial_block, temporal_block = map(self.compute.block, (SpatialBlock, TemporalBlock))
         for at, width in enumerate(self.widths):
-            block = spatial_block(self.part, width, self.compute, self.train, name=f"spatial{at}")
-            x = block(x, mask)
-        spatial, x = x, x + context
+            fields = self.part, width, self.compute, self.train
+            x = spatial_block(*fields, after_block=at > 0, name=f"spatial{at}")(x, mask)
+        spatial = nn.relu(x)
+        x = spatial + context  # neither is negative, so the next ReLU changes nothing
         for at in range(self.temporal_blocks):
-            block = temporal_block(self.part, width, self.compute, self.train, name=f"temporal{at}")
-            x = block(x, mask)
-        return spatial, x.mean(-2)
+            x = temporal_block(*fields, name=f"temporal{at}")(x, mask)
+        return spatial, nn.relu(x).mean(-2)
 
 
 class MSTA(nn.Module):
@@ -98,10 +104,10 @@ class MSTA(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, clips: ClipBatch) -> jax.Array:
-        width, mask = x.shape[-1] // len(MSTA_TAPS), clips.ids != PADDING
+        width = x.shape[-1] // len(MSTA_TAPS)
+        x = jnp.where(clips.ids[..., None] != PADDING, x, 0)
         branches = [
-            TemporalConv(width, taps, self.compute, name=f"conv{taps}")(x, mask)
-            for taps in MSTA_TAPS
+            TemporalConv(width, taps, self.compute, name=f"conv{taps}")(x) for taps in MSTA_TAPS
         ]
         bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
         x = nn.relu(jnp.concatenate(branches, axis=-1) + bias.astype(x.dtype))
@@ -126,6 +132,7 @@ class STGCN(nn.Module):
 
     @nn.compact
     def __call__(self, clips: ClipBatch, train: bool = False) -> jax.Array:
+        clips = graph.in_whole_tiles(clips) if self.compute.kernels else clips
         layout, mask = self.layout, clips.ids != PADDING
         poses = jnp.where(mask[..., None, None], clips.frames, 0).astype(self.compute.dtype)
 

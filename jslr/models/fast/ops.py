@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jslr.models.layers import NORM_EPSILON
+from jslr.models.norm import NORM_EPSILON
 from jslr.models.products import Pair, contract
 from jslr.runtime import stored
 

@@ -24,7 +24,7 @@ class Mode:
 
 
 class ConvUnit(nn.Module):
-    """Convolution, batch norm and ReLU. `filled` marks the slots that hold a clip."""
+    """Convolution, batch norm, a residual and ReLU. `filled` marks the slots that hold a clip."""
 
     mode: Mode
     width: int
@@ -34,14 +34,16 @@ class ConvUnit(nn.Module):
     initial_scale: float = 1.0
 
     @nn.compact
-    def __call__(self, x: jax.Array, filled: jax.Array) -> jax.Array:
+    def __call__(
+        self, x: jax.Array, filled: jax.Array, residual: jax.Array | None = None
+    ) -> jax.Array:
         shape = (*self.taps, x.shape[-1], self.width)
         kernel = self.param("kernel", nn.initializers.he_normal(), shape).astype(x.dtype)
         convolve = conv.FORMS[self.mode.compute.conv_form]
         y = convolve(x.reshape(-1, *x.shape[2:]), kernel, self.strides)
         norm = GroupBatchNorm(self.mode.train, self.initial_scale, name="norm")
-        y = norm(y.reshape(*filled.shape, *y.shape[1:]), filled)
-        return nn.relu(y) if self.relu else y
+        y = y.reshape(*filled.shape, *y.shape[1:])
+        return norm(y, filled, residual=residual, relu=self.relu)
 
 
 class FactorisedUnit(nn.Module):
@@ -51,28 +53,26 @@ class FactorisedUnit(nn.Module):
     width: int
     taps: Triple
     strides: Triple = ONE
-    relu: bool = True
     initial_scale: float = 1.0
     middle: int = 0  # 0 for `width`
 
     @nn.compact
-    def __call__(self, x: jax.Array, filled: jax.Array) -> jax.Array:
+    def __call__(
+        self, x: jax.Array, filled: jax.Array, residual: jax.Array | None = None
+    ) -> jax.Array:
         (time_taps, *taps), (time_stride, *strides) = self.taps, self.strides
         space = (1, taps[0], taps[1]), (1, strides[0], strides[1])
         time = (time_taps, 1, 1), (time_stride, 1, 1)
         x = ConvUnit(self.mode, self.middle or self.width, *space, name="space")(x, filled)
-        return ConvUnit(self.mode, self.width, *time, self.relu, self.initial_scale, name="time")(
-            x, filled
-        )
+        last = ConvUnit(self.mode, self.width, *time, initial_scale=self.initial_scale, name="time")
+        return last(x, filled, residual)
 
 
-def add_shortcut(
-    mode: Mode, x: jax.Array, y: jax.Array, strides: Triple, filled: jax.Array
-) -> jax.Array:
-    """The end of a residual block that mapped `x` to `y`. Call it inside the block."""
-    if x.shape[-1] != y.shape[-1] or strides != ONE:
-        x = ConvUnit(mode, y.shape[-1], ONE, strides, relu=False, name="shortcut")(x, filled)
-    return nn.relu(x + y)
+def shortcut(mode: Mode, x: jax.Array, width: int, strides: Triple, filled: jax.Array) -> jax.Array:
+    """A residual block's input, in the shape of its output. Call it inside the block."""
+    if x.shape[-1] == width and strides == ONE:
+        return x
+    return ConvUnit(mode, width, ONE, strides, relu=False, name="shortcut")(x, filled)
 
 
 def max_pool(x: jax.Array, sizes: Triple, strides: Triple) -> jax.Array:
@@ -121,4 +121,5 @@ class VideoEncoder(nn.Module):
         pooled = jnp.concatenate([y.mean((2, 3, 4), jnp.float32) for y in pathways], axis=-1)
         if self.centre:
             pooled = GroupBatchNorm(train, name="norm")(pooled, clips.filled)
+        pooled = jax.lax.optimization_barrier(pooled)
         return dense(self.embedding, Compute(), "projection")(pooled)

@@ -15,7 +15,7 @@ from jslr.models.video.blocks import (
     Mode,
     Triple,
     VideoEncoder,
-    add_shortcut,
+    shortcut,
 )
 
 _TAPS = (3, 3, 3)
@@ -35,15 +35,15 @@ class BasicBlock(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, filled: jax.Array) -> jax.Array:
-        def unit(y: jax.Array, strides: Triple, **options: Any) -> jax.Array:
+        def unit(channels: int, strides: Triple, **options: Any) -> nn.Module:
             if self.factorised:
-                options["middle"] = matching_middle(y.shape[-1], self.width)
+                options["middle"] = matching_middle(channels, self.width)
             kind = FactorisedUnit if self.factorised else ConvUnit
-            return kind(self.mode, self.width, _TAPS, strides, **options)(y, filled)
+            return kind(self.mode, self.width, _TAPS, strides, **options)
 
-        y = unit(x, self.strides, name="first")
-        y = unit(y, ONE, relu=False, initial_scale=0.0, name="second")
-        return add_shortcut(self.mode, x, y, self.strides, filled)
+        y = unit(x.shape[-1], self.strides, name="first")(x, filled)
+        second = unit(self.width, ONE, initial_scale=0.0, name="second")
+        return second(y, filled, shortcut(self.mode, x, self.width, self.strides, filled))
 
 
 class R2Plus1D(VideoEncoder):

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from jslr.errors import require
-from jslr.models.video.blocks import ConvUnit, Mode, VideoEncoder, add_shortcut, max_pool
+from jslr.models.video.blocks import ConvUnit, Mode, VideoEncoder, max_pool, shortcut
 
 _EXPANSION = 4
 _FIRST_TEMPORAL_STAGE = 2  # the slow pathway's earlier stages see single frames
@@ -22,10 +22,8 @@ class Bottleneck(nn.Module):
         mode, strides = self.mode, (1, self.stride, self.stride)
         y = ConvUnit(mode, self.width, (self.time_taps, 1, 1), name="reduce")(x, filled)
         y = ConvUnit(mode, self.width, (1, 3, 3), strides, name="space")(y, filled)
-        expand = ConvUnit(
-            mode, _EXPANSION * self.width, relu=False, initial_scale=0.0, name="expand"
-        )
-        return add_shortcut(mode, x, expand(y, filled), strides, filled)
+        expand = ConvUnit(mode, _EXPANSION * self.width, initial_scale=0.0, name="expand")
+        return expand(y, filled, shortcut(mode, x, expand.width, strides, filled))
 
 
 class SlowFast(VideoEncoder):
