@@ -31,10 +31,14 @@ def array_bytes(tree: Any) -> int:
 def program_bytes(compiled: Any) -> int:
     """What one device holds while the program runs. A donated argument shares its output's."""
     sizes = compiled.memory_analysis()
+    if sizes is None:  # the back end does not say, so only running out will tell
+        return 0
     held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
     return held + sizes.temp_size_in_bytes
 
 
 def is_out_of_memory(error: Exception) -> bool:
     """JAX raises it under several types, and XLA's autotuner quotes it inside other errors."""
-    return "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
+    text = str(error).lower()
+    # A kernel that wants too much of the chip's shared memory would want it under any plan.
+    return "out of memory" in text or ("resource_exhausted" in text and "shared memory" not in text)

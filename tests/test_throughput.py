@@ -67,7 +67,7 @@ def test_the_cuda_step_multiplies_in_bfloat16_without_host_callbacks(dataset, pl
     convolutions = re.findall(r"stablehlo\.convolution.*", module)
     assert convolutions and not any("xf32>" in line for line in convolutions)
 
-    equations = footprint.equations(traced.jaxpr.jaxpr)
+    equations = footprint.equations(traced.jaxpr)
     products = [(flops.multiply_adds(each), each) for each in equations]
     in_float32 = sum(
         size

@@ -80,7 +80,7 @@ class Embedder:
         size = clips = self._group_size
         if not self._target.is_cpu:
             one_group = self._traced(variables, source, size, 1)
-            operand = footprint.largest_operand(one_group.jaxpr.jaxpr)
+            operand = footprint.largest_operand(one_group.jaxpr)
             spare = self._room - footprint.array_bytes(variables)
             values = min(footprint.MOST_VALUES, spare / (_LIVE_OPERANDS * self._dtype.itemsize))
             clips = int(size * min(_MOST_GROUPS, values / operand))

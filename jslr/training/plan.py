@@ -13,7 +13,7 @@ from jslr.target import Target
 # A step's memory as a multiple of the activations that it saves. These only choose which plan to
 # compile first. They are hopeful for a whole episode, which is worth a wasted compilation, and
 # cautious for chunks, whose size matters little.
-_WHOLE_ON_CPU, _WHOLE, _REMATERIALISED, _CHUNKED = 0.67, 0.8, 1.3, 1.5
+_WHOLE_ON_CPU, _WHOLE, _REMATERIALISED, _CHUNKED = 0.67, 0.8, 1.0, 1.5
 
 
 @dataclasses.dataclass(frozen=True)

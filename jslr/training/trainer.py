@@ -126,6 +126,6 @@ class Trainer:
         )
         traced = saved.trace(self.recipe.abstract_state(self.loader), one_group(self.loader))
         return GroupCost(
-            footprint.array_bytes(traced.jaxpr.out_avals),
-            footprint.largest_operand(traced.jaxpr.jaxpr),
+            footprint.array_bytes(traced.out_info),
+            footprint.largest_operand(traced.jaxpr),
         )
