@@ -55,9 +55,9 @@ def start(*args, env=None, cwd=ROOT, **options):
     )
 
 
-def finish(process, code=0):
+def finish(process, code=0, seconds=150):
     try:
-        output = process.communicate(timeout=150)[0]
+        output = process.communicate(timeout=seconds)[0]
     finally:
         process.kill()
     assert process.returncode == code, output
