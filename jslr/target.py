@@ -28,6 +28,7 @@ class Target:
     devices: tuple[Any, ...]  # of all hosts
     memory: float  # the bytes that programs and their arrays may take on each device
     extra_options: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)
+    absent: bool = False  # programs compile for it, but cannot run
 
     @classmethod
     def present(cls, devices: Sequence[Any] | None = None) -> "Target":

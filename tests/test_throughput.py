@@ -60,7 +60,7 @@ def test_the_cuda_step_multiplies_in_bfloat16_without_host_callbacks(dataset, pl
     loader = recipe.open_loader()
     feed = Feed(recipe, loader, loader.source, plan)
     state = abstract(recipe.abstract_state(loader), target.replicated)
-    step = parallel_step(recipe.learner.rematerialising(plan.rematerialise), target)
+    step = parallel_step(recipe.learner.computing(rematerialise=plan.rematerialise), target)
     traced = step.trace(state, feed.abstract_bank(), feed.abstract_batch())
     module = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert not re.search(r"custom_call @\w*callback|stablehlo\.(infeed|outfeed|send|recv)", module)

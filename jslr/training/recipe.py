@@ -13,6 +13,7 @@ from jslr.data.inputs import check_modality, input_for
 from jslr.data.loader import EpisodeLoader
 from jslr.errors import require
 from jslr.models.build import build_encoder, member_count
+from jslr.models.gpu import choice
 from jslr.target import Target
 from jslr.training.optimizer import Optimizer
 from jslr.training.step import Learner, Rates, State
@@ -41,6 +42,8 @@ class Recipe:
             objective,
             self._optimizer.transform(member_count(config) > 1),
         )
+        self.kernels = config.compute.get("kernels", "auto")  # a config may predate the key
+        choice.check_setting(self.kernels, self.learner.encoder, target)
         self._init = jax.jit(self.learner.init)
 
     def open_loader(self) -> EpisodeLoader:

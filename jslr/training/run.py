@@ -45,6 +45,7 @@ class Run:
         )
         path = Path(path).resolve()
         stored = storage.read_versioned_json(path / RUN_FILE, FORMAT_VERSION)
+        stored["config"]["compute"].setdefault("kernels", "auto")  # so that a flag can set it
         dataset = stored["dataset"]
         return cls(
             path,

@@ -47,8 +47,9 @@ class Learner:
     def dtype(self) -> Any:
         return self.encoder.compute.dtype
 
-    def rematerialising(self, rematerialise: bool) -> "Learner":
-        compute = dataclasses.replace(self.encoder.compute, rematerialise=rematerialise)
+    def computing(self, **changes: bool) -> "Learner":
+        """With these fields of the encoder's `Compute` changed."""
+        compute = dataclasses.replace(self.encoder.compute, **changes)
         return dataclasses.replace(self, encoder=self.encoder.clone(compute=compute))
 
     def init(self, seed: Array, clips: ClipBatch) -> State:

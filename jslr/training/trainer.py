@@ -10,6 +10,7 @@ import jax
 from jslr import console, footprint, host_memory
 from jslr.data.loader import EpisodeLoader
 from jslr.errors import UserError, require
+from jslr.models.gpu import choice
 from jslr.target import abstract
 from jslr.training import hosts
 from jslr.training.feed import Feed, bank_that_fits
@@ -31,6 +32,8 @@ class Trainer:
 
     def __init__(self, recipe: Recipe, loader: EpisodeLoader, chunk_limit: int = 0) -> None:
         self.recipe, self.loader, self.target = recipe, loader, recipe.target
+        self.kernels = _agreed_kernels(recipe)
+        self._learner = recipe.learner.computing(kernels=self.kernels)
         self._state = abstract(recipe.abstract_state(loader), self.target.replicated)
         self._memory = hosts.least(self.target.memory)
         self.bank = bank_that_fits(loader, self._memory)
@@ -47,7 +50,7 @@ class Trainer:
         return self.plan.chunk_groups if forced else self._chunk_limit
 
     def lower(self, plan: Plan) -> Any:
-        learner = self.recipe.learner.rematerialising(plan.rematerialise)
+        learner = self._learner.computing(rematerialise=plan.rematerialise)
         feed = Feed(self.recipe, self.loader, self.bank, plan)
         step = parallel_step(learner, self.target)
         return step.lower(self._state, feed.abstract_bank(), feed.abstract_batch())
@@ -120,7 +123,7 @@ class Trainer:
         return iter([plan]) if self.target.is_cpu else fixed_gpu_plans(plan, room, cost_of)
 
     def _group_cost(self, rematerialise: bool) -> GroupCost:
-        learner = self.recipe.learner.rematerialising(rematerialise)
+        learner = self._learner.computing(rematerialise=rematerialise)
         saved = self.target.jit(
             lambda state, group: learner.linearised(state, None, group)[1], learner.dtype
         )
@@ -129,3 +132,14 @@ class Trainer:
             footprint.array_bytes(traced.out_info),
             footprint.largest_operand(traced.jaxpr),
         )
+
+
+def _agreed_kernels(recipe: Recipe) -> bool:
+    """All hosts run one program, so they use the fused kernels only if each of them would."""
+    own = choice.choose(recipe.kernels, recipe.learner.encoder, recipe.target)
+    fused = bool(hosts.least(own.fused))
+    if own.fused and not fused:
+        own = choice.Choice(False, "another host cannot use the kernels")
+    if own.reason and hosts.is_lead():
+        console.note(str(own))
+    return fused

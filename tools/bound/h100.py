@@ -61,4 +61,4 @@ def absent_target(count: int = 1, card_bytes: int = MEMORY) -> Target:
         ) from error
     no_trials = {"xla_gpu_autotune_level": 0}  # they would need the card
     pool = runtime.GPU_POOL_SHARE * card_bytes
-    return Target("gpu", KIND, tuple(topology.devices), pool, no_trials)
+    return Target("gpu", KIND, tuple(topology.devices), pool, no_trials, absent=True)

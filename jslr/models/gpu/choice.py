@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.metadata
+import itertools
 import json
 import os
 import subprocess
@@ -66,11 +67,12 @@ def verdict(result: dict[str, Any]) -> Choice:
 
 
 def _shapes(encoder: STGCN) -> list[tuple[int, int, int]]:
-    """The joints, input width and output width of each kind of unit that the kernels can take."""
+    """Units to try, as (joints, in, out): each pair of widths once, with the parts in turn."""
     widths = list(zip((encoder.widths[0], *encoder.widths), encoder.widths, strict=False))
     widths += [(encoder.widths[-1],) * 2] * encoder.temporal_blocks
-    shapes = {(len(part.joints), *pair) for part in encoder.layout.parts for pair in widths}
-    return sorted(shape for shape in shapes if fits_kernels(*shape))
+    joints = sorted({len(part.joints) for part in encoder.layout.parts}, reverse=True)
+    units = zip(itertools.cycle(joints), sorted(set(widths), reverse=True))
+    return [(count, *pair) for count, pair in units if fits_kernels(count, *pair)]
 
 
 def _obstacle(encoder: nn.Module, target: Target) -> str:
