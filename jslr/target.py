@@ -16,8 +16,12 @@ AXIS = "devices"
 COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     # With this pass, XLA drops the barriers of `runtime.stored` before it fuses.
     "cpu": {"xla_disable_hlo_passes": "cse_barrier_expander"},
-    # XLA would give 3-D convolutions channels first, and transpose around each of them.
-    "gpu": {"xla_gpu_force_conv_nhwc": True},
+    "gpu": {
+        # XLA would give 3-D convolutions channels first, and transpose around each of them.
+        "xla_gpu_force_conv_nhwc": True,
+        # This pass pads both operands of a weight's gradient. cuBLAS splits such sums by itself.
+        "xla_disable_hlo_passes": "splitk-rewriter",
+    },
 }
 
 

@@ -36,3 +36,8 @@ FORMS = {"native": _native, "shifted": _shifted, "winograd": conv_cpu.convolve}
 
 def default_form(platform: str) -> str:
     return "winograd" if platform == "cpu" else "native"
+
+
+def along_frames(form: str, x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """(rows, frames, lanes, in) with (taps, in, out)."""
+    return FORMS[form](x, kernel[:, None].astype(x.dtype), (1, 1))

@@ -9,7 +9,7 @@ from flax import linen as nn
 
 from jslr.data.batch import ClipBatch
 from jslr.models import conv, norm
-from jslr.models.products import channel_product
+from jslr.models.products import Pair, channel_product
 
 truncated_normal = nn.initializers.lecun_normal()
 
@@ -21,7 +21,7 @@ class Compute:
     dtype: Any = jnp.float32
     conv_form: str = "shifted"
     rematerialise: bool = False
-    kernels: bool = False  # those of models/gpu, wherever they apply
+    kernels: frozenset[str] = frozenset()  # of models/gpu: "graph" and "temporal"
 
     def block(self, module: type[nn.Module]) -> Any:
         """With `rematerialise`, the backward pass keeps only what enters the block's norms.
@@ -53,13 +53,15 @@ class TemporalConv(nn.Module):
     taps: int
     compute: Compute
 
-    @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.param("kernel", truncated_normal, (self.taps, x.shape[-1], self.width))
         groups, rows, frames = x.shape[:3]
         lanes = x.reshape(groups * rows, frames, -1, x.shape[-1])
-        y = conv.FORMS[self.compute.conv_form](lanes, kernel[:, None].astype(x.dtype), (1, 1))
+        y = conv.along_frames(self.compute.conv_form, lanes, self.weights(x.shape[-1]))
         return y.reshape(*x.shape[:-1], self.width)
+
+    @nn.compact
+    def weights(self, channels: int) -> jax.Array:
+        return self.param("kernel", truncated_normal, (self.taps, channels, self.width))
 
 
 class GroupBatchNorm(nn.Module):
@@ -72,7 +74,6 @@ class GroupBatchNorm(nn.Module):
     train: bool
     initial_scale: float = 1.0
 
-    @nn.compact
     def __call__(
         self,
         x: jax.Array,
@@ -82,25 +83,35 @@ class GroupBatchNorm(nn.Module):
         relu: bool = False,
     ) -> jax.Array:
         """ReLU(norm(x + shift) + residual), with a `shift` of (joints, channels)."""
+        values, real, affine = self.operands(x, mask, shift)
+        residual = None if residual is None else residual.reshape(values.shape)
+        if self.train:
+            y, statistics = norm.by_group(values, real, residual, affine, relu)
+            self.record(statistics)
+        else:
+            running = (self.get_variable("batch_stats", name) for name in ("mean", "variance"))
+            y = norm.applied(values, real, *norm.gain_and_offset(affine, *running), relu, residual)
+        return y.reshape(x.shape)
+
+    @nn.compact
+    def operands(
+        self, x: jax.Array, mask: jax.Array, shift: jax.Array | None = None
+    ) -> tuple[jax.Array, jax.Array, norm.Affine]:
+        """As `jslr.models.norm` takes them."""
         lanes, channels = x.shape[-2:] if x.ndim > mask.ndim + 1 else (1, x.shape[-1])
         affine = norm.Affine(
             self.param("scale", nn.initializers.constant(self.initial_scale), (channels,)),
             self.param("bias", nn.initializers.zeros, (channels,)),
             jnp.zeros((lanes, channels)) if shift is None else shift,
         )
-        mean = self.variable("batch_stats", "mean", jnp.zeros, channels).value
-        variance = self.variable("batch_stats", "variance", jnp.ones, channels).value
-        values = x.reshape(len(x), -1, lanes * channels)
-        real = mask.reshape(len(x), -1, 1)
-        real = real.repeat(values.shape[1] // real.shape[1], axis=1)
-        residual = None if residual is None else residual.reshape(values.shape)
-        if self.train:
-            y, (mean, variance) = norm.by_group(values, real, residual, affine, relu)
-            self.put_variable("moments", "mean", mean.sum((0, 1)))
-            self.put_variable("moments", "variance", variance.sum((0, 1)))
-        else:
-            y = norm.with_statistics(values, real, residual, affine, relu, (mean, variance))
-        return y.reshape(x.shape)
+        self.variable("batch_stats", "mean", jnp.zeros, channels)
+        self.variable("batch_stats", "variance", jnp.ones, channels)
+        values, real = x.reshape(len(x), -1, lanes * channels), mask.reshape(len(x), -1, 1)
+        return values, real.repeat(values.shape[1] // real.shape[1], axis=1), affine
+
+    def record(self, statistics: Pair) -> None:
+        for name, by_group in zip(("mean", "variance"), statistics, strict=True):
+            self.put_variable("moments", name, by_group.sum((0, 1)))
 
 
 class AttentionPool(nn.Module):

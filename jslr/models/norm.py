@@ -2,7 +2,7 @@
 
 Values are (groups, frames, lanes x channels), where lanes are joints or pixels. On more axes,
 XLA fuses less and compiles for far longer. `real` is (groups, frames, 1), and the result is 0 in
-the other frames.
+the other frames. Each way there is one pass for two sums, and one that applies what they gave.
 """
 
 import functools
@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 
 from jslr.models.products import Pair
+from jslr.runtime import stored, traced_platform
 
 NORM_EPSILON = 1e-5
 KEPT = "batch_norm"  # names what a rematerialised block keeps
@@ -24,16 +25,12 @@ class Affine(NamedTuple):
     shift: jax.Array  # (lanes, channels), added before the norm
 
 
-def with_statistics(
-    x: jax.Array,
-    real: jax.Array,
-    residual: jax.Array | None,
-    affine: Affine,
-    relu: bool,
-    statistics: Pair,
-) -> jax.Array:
-    """Normalises by a given mean and variance."""
-    return _applied(x, real, residual, relu, *_gain_and_offset(affine, *statistics))
+class Fit(NamedTuple):
+    """A norm as a factor and a term for each group and lane."""
+
+    gain: jax.Array
+    offset: jax.Array
+    pullback: Any  # from their gradients to those of the sums and of the `Affine`
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(4,))
@@ -48,69 +45,101 @@ def _forward(
     x: jax.Array, real: jax.Array, residual: jax.Array | None, affine: Affine, relu: bool
 ) -> Any:
     x = checkpoint_name(x, KEPT)
-    values = jnp.where(real, x.astype(jnp.float32), 0)
-    sums = checkpoint_name(_sums(values, values), KEPT)
-    count = real.sum(1, keepdims=True)
-
-    def coefficients(sums: Pair, affine: Affine) -> tuple[Pair, Pair]:
-        plain, square = (v.reshape(-1, *affine.shift.shape) / jnp.maximum(count, 1) for v in sums)
-        shift = jnp.where(count > 0, affine.shift, 0)
-        mean = (plain + shift).mean(1, keepdims=True)
-        square = (square + shift * (2 * plain + shift)).mean(1, keepdims=True)
-        variance = jnp.maximum(square - mean**2, 0)
-        return _gain_and_offset(affine, mean, variance), (mean, variance)
-
-    (gain, offset), pullback, statistics = jax.vjp(coefficients, sums, affine, has_aux=True)
-    y = _applied(x, real, residual, relu, gain, offset)
+    fit, statistics = fitted(checkpoint_name(sums(x, real), KEPT), real, affine)
+    y = applied(x, real, fit.gain, fit.offset, relu, residual)
     # Without a residual, `x` tells where the ReLU is open, and the gradient reads it anyway.
-    return (y, statistics), (x, real, None if residual is None else y, gain, offset, pullback)
+    return (y, statistics), (x, real, None if residual is None else y, fit)
 
 
 def _backward(relu: bool, saved: Any, grads: tuple[jax.Array, Pair]) -> Any:
-    x, real, y, gain, offset, pullback = saved
-    values, grad = x.astype(jnp.float32), grads[0]
-    if y is not None or not relu:
-        passed = grad = jnp.where(y > 0 if relu else real, grad, 0)
-    else:
-        # As a number, since XLA would store a boolean and read it back in both passes.
-        passed = grad * jnp.sign(jnp.maximum(jnp.where(real, values * gain + offset, 0), 0))
-    plain, along = _sums(passed.astype(jnp.float32), values)
-    (of_sum, of_squares), affine_grad = pullback((along, plain))
-    x_grad = jnp.where(real, passed * gain + of_sum + 2 * of_squares * values, 0)
-    return x_grad.astype(x.dtype), None, None if y is None else grad, affine_grad
+    (x, real, y, fit), grad = saved, grads[0]
+    if y is not None:
+        grad = jnp.where(y > 0 if relu else real, grad, 0)
+    x_grad, affine_grad = gradients(grad, x, real, fit, relu and y is None)
+    return x_grad, None, None if y is None else grad, affine_grad
 
 
 by_group.defvjp(_forward, _backward)
 
 
-def _sums(values: jax.Array, factors: jax.Array) -> Pair:
-    """Of `values`, and of their products with `factors`, over the frames.
+def sums(x: jax.Array, real: jax.Array, factors: jax.Array | None = None) -> Pair:
+    """Over the real frames: of `x`, and of its products with `factors`, by default itself.
 
     Lanes stay apart, so that a lane's shift never needs adding to its values.
     """
-    # One reduction, or XLA would store the values for the two to share.
-    zero = jnp.float32(0)
-    sums = jax.lax.reduce(
-        (values, values * factors), (zero, zero), lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,)
+    values = jnp.where(real, x.astype(jnp.float32), 0)
+    factors = values if factors is None else factors.astype(jnp.float32)
+    if traced_platform.value == "cpu":  # there the reduction below takes five times as long
+        return stored((values.sum(1), jnp.einsum("gfl,gfl->gl", values, factors)))
+    # As one reduction, or XLA would store the values for two to share.
+    zeros = jnp.float32(0), jnp.float32(0)
+    return jax.lax.reduce(
+        (values, values * factors), zeros, lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,)
     )
-    return sums[0][:, None], sums[1][:, None]
 
 
-def _gain_and_offset(affine: Affine, mean: jax.Array, variance: jax.Array) -> Pair:
+def fitted(totals: Pair, real: jax.Array, affine: Affine) -> tuple[Fit, Pair]:
+    """From the `sums` of the values. It also returns each group's mean and variance."""
+    count = real.sum(1, keepdims=True)
+
+    def solve(totals: Pair, affine: Affine) -> tuple[Pair, Pair]:
+        by_lane = -1, *affine.shift.shape
+        plain, square = (total.reshape(by_lane) / jnp.maximum(count, 1) for total in totals)
+        shift = jnp.where(count > 0, affine.shift, 0)
+        mean = (plain + shift).mean(1, keepdims=True)
+        square = (square + shift * (2 * plain + shift)).mean(1, keepdims=True)
+        variance = jnp.maximum(square - mean**2, 0)
+        return gain_and_offset(affine, mean, variance), (mean, variance)
+
+    coefficients, pullback, statistics = jax.vjp(solve, totals, affine, has_aux=True)
+    return Fit(*stored(coefficients), pullback), statistics
+
+
+def gain_and_offset(affine: Affine, mean: jax.Array, variance: jax.Array) -> Pair:
     gain = affine.scale * jax.lax.rsqrt(variance + NORM_EPSILON)
     offset = affine.bias + (affine.shift - mean) * gain
     flat = -1, 1, affine.shift.size
     return jnp.broadcast_to(gain, offset.shape).reshape(flat), offset.reshape(flat)
 
 
-def _applied(
+def applied(
     x: jax.Array,
     real: jax.Array,
-    residual: jax.Array | None,
-    relu: bool,
     gain: jax.Array,
     offset: jax.Array,
+    relu: bool = False,
+    residual: jax.Array | None = None,
 ) -> jax.Array:
     y = x.astype(jnp.float32) * gain + offset
     y = y if residual is None else y + residual
     return jnp.where(real, jnp.maximum(y, 0) if relu else y, 0).astype(x.dtype)
+
+
+def gradients(
+    grad: jax.Array, x: jax.Array, real: jax.Array, fit: Fit, relu: bool
+) -> tuple[jax.Array, Affine]:
+    """Of `x` and of the `Affine`."""
+    if relu:  # as a number, since XLA would store a boolean and read it back in both passes
+        opened = applied(x.astype(jnp.float32), real, fit.gain, fit.offset, relu)
+        grad = stored(grad * jnp.sign(opened))
+    terms, affine_grad = gradient_terms(grad, x, real, fit)
+    return input_gradient(grad, x, real, *terms), affine_grad
+
+
+def gradient_terms(grad: jax.Array, x: jax.Array, real: jax.Array, fit: Fit) -> Any:
+    """What `input_gradient` takes for each group and lane, and the gradient of the `Affine`."""
+    plain, along = sums(grad, real, x)
+    (of_sum, of_squares), affine_grad = stored(fit.pullback((along[:, None], plain[:, None])))
+    return (fit.gain, of_sum[:, None], 2 * of_squares[:, None]), affine_grad
+
+
+def input_gradient(
+    grad: jax.Array,
+    x: jax.Array,
+    real: jax.Array,
+    gain: jax.Array,
+    constant: jax.Array,
+    slope: jax.Array,
+) -> jax.Array:
+    total = grad.astype(jnp.float32) * gain + constant + x.astype(jnp.float32) * slope
+    return jnp.where(real, total, 0).astype(x.dtype)

@@ -3,8 +3,6 @@
 Activations are (groups, rows, frames, joints, channels).
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
@@ -20,6 +18,7 @@ from jslr.models.layers import (
     dense,
     truncated_normal,
 )
+from jslr.models.products import Pair
 from jslr.pose.skeleton import JointSet, Part
 
 TEMPORAL_TAPS = 5
@@ -27,11 +26,8 @@ MSTA_TAPS = (3, 5, 7)
 assert max(TEMPORAL_TAPS, *MSTA_TAPS) // 2 <= GAP
 
 
-class GraphUnit(nn.Module):
-    """ReLU(norm(sum over k of A_k (x W_k + b_k))), and x for the block's shortcut.
-
-    A block leaves its last ReLU to the next block's unit, where the gradient costs least.
-    """
+class GraphLayer(nn.Module):
+    """A block leaves its last ReLU to the next block's unit, where the gradient costs least."""
 
     part: Part
     width: int
@@ -39,22 +35,33 @@ class GraphUnit(nn.Module):
     train: bool
     after_block: bool = True
 
-    @nn.compact
-    def __call__(self, x: jax.Array, mask: jax.Array) -> Any:
-        adjacency = self.param("adjacency", lambda _: jnp.asarray(self.part.adjacency()))
-        kernel = self.param("kernel", truncated_normal, (2, x.shape[-1], self.width))
-        bias = self.param("bias", nn.initializers.zeros, (2, self.width))
-        y, x = graph.product(x, adjacency, kernel, self.after_block, self.compute.kernels)
-        joint_bias = adjacency.sum(2).T @ bias
-        return GroupBatchNorm(self.train, name="norm")(y, mask, joint_bias, relu=True), x
-
     @nn.nowrap
     def unit(self) -> "GraphUnit":
         fields = self.part, self.width, self.compute, self.train, self.after_block
         return GraphUnit(*fields, name="unit")
 
 
-class SpatialBlock(GraphUnit):
+class GraphUnit(GraphLayer):
+    """ReLU(norm(sum over k of A_k (x W_k + b_k))), and x for the block's shortcut."""
+
+    def setup(self) -> None:
+        self.norm = GroupBatchNorm(self.train)
+
+    def __call__(self, x: jax.Array, mask: jax.Array) -> Pair:
+        y, joint_bias, x = self.product(x)
+        return self.norm(y, mask, joint_bias, relu=True), x
+
+    @nn.compact
+    def product(self, x: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        adjacency = self.param("adjacency", lambda _: jnp.asarray(self.part.adjacency()))
+        kernel = self.param("kernel", truncated_normal, (2, x.shape[-1], self.width))
+        bias = self.param("bias", nn.initializers.zeros, (2, self.width))
+        fused = "graph" in self.compute.kernels
+        y, x = graph.product(x, adjacency, kernel, self.after_block, fused)
+        return y, adjacency.sum(2).T @ bias, x
+
+
+class SpatialBlock(GraphLayer):
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
         y, x = self.unit()(x, mask)
@@ -64,12 +71,18 @@ class SpatialBlock(GraphUnit):
         return y + x
 
 
-class TemporalBlock(GraphUnit):
+class TemporalBlock(GraphLayer):
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
-        y, x = self.unit()(x, mask)
-        y = TemporalConv(self.width, TEMPORAL_TAPS, self.compute, name="conv")(y)
-        return GroupBatchNorm(self.train, name="norm")(y, mask) + x
+        unit, conv = self.unit(), TemporalConv(self.width, TEMPORAL_TAPS, self.compute, name="conv")
+        norm = GroupBatchNorm(self.train, name="norm")
+        # Rematerialising would run the kernel's convolution twice, just for its input.
+        if "temporal" in self.compute.kernels and self.train and not self.compute.rematerialise:
+            from jslr.models.gpu import temporal
+
+            return temporal.block(unit, conv, norm, x, mask)
+        y, x = unit(x, mask)
+        return norm(conv(y), mask) + x
 
 
 class PartEncoder(nn.Module):
@@ -156,7 +169,8 @@ class STGCN(nn.Module):
             jnp.concatenate([mask, mask], axis=1),
             jnp.concatenate([anchor(layout.left), anchor(layout.right)], axis=1),
         )
-        x = jnp.concatenate([body, *jnp.split(hands, 2, axis=1), face], axis=-1)
+        hands = jnp.moveaxis(hands.reshape(len(body), 2, *body.shape[1:]), 1, -2)
+        x = jnp.concatenate([body, jax.lax.collapse(hands, -2), face], axis=-1)
         x += self.param("part_bias", nn.initializers.zeros, x.shape[-1:]).astype(x.dtype)
         x = dense(self.embedding, self.compute, "fusion")(x)
         return MSTA(self.compute, name="msta")(x, clips)

@@ -47,7 +47,7 @@ class Learner:
     def dtype(self) -> Any:
         return self.encoder.compute.dtype
 
-    def computing(self, **changes: bool) -> "Learner":
+    def computing(self, **changes: Any) -> "Learner":
         """With these fields of the encoder's `Compute` changed."""
         compute = dataclasses.replace(self.encoder.compute, **changes)
         return dataclasses.replace(self, encoder=self.encoder.clone(compute=compute))

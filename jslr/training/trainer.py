@@ -33,7 +33,7 @@ class Trainer:
     def __init__(self, recipe: Recipe, loader: EpisodeLoader, chunk_limit: int = 0) -> None:
         self.recipe, self.loader, self.target = recipe, loader, recipe.target
         self.kernels = _agreed_kernels(recipe)
-        self._learner = recipe.learner.computing(kernels=self.kernels)
+        self._learner = recipe.learner.computing(kernels=frozenset(["graph","temporal"] if self.kernels else []))
         self._state = abstract(recipe.abstract_state(loader), self.target.replicated)
         self._memory = hosts.least(self.target.memory)
         self.bank = bank_that_fits(loader, self._memory)

@@ -57,7 +57,7 @@ def forward(x: jax.Array, mixers: jax.Array, kernel: jax.Array) -> jax.Array:
         (x, mixers.reshape(-1, TILE), kernel.reshape(-1, width)),
         jax.ShapeDtypeStruct((count, rows, width), _HALF),
         scratch,
-        (share.blocks, slices),
+        grid=(share.blocks, slices),
         flops=4 * count * TILE * channels * (width + slices * TILE),
     )
 
@@ -127,7 +127,7 @@ def input_gradients(
         (operands,),
         (jax.ShapeDtypeStruct(x.shape, _HALF), sums),
         scratch,
-        (share.blocks, slices),
+        grid=(share.blocks, slices),
         flops=4 * count * TILE * channels * (width + 2 * TILE),
     )
     return x_grad, mixer_grads.sum((0, 1))
@@ -181,7 +181,7 @@ def kernel_gradient(x: jax.Array, mixers: jax.Array, grad: jax.Array) -> jax.Arr
         (x, mixers, grad),
         jax.ShapeDtypeStruct((blocks, 2, channels, width), jnp.float32),
         [shared(*mixers.shape), plgpu.Barrier()],
-        (blocks, slices),
+        grid=(blocks, slices),
         flops=4 * count * TILE * channels * (width + TILE),
-        workers=3,
+        num_threads=WORKERS + 1,
     ).sum(0)

@@ -129,24 +129,17 @@ def block_count(tiles: int, slices: int) -> int:
 
 
 def launch(
-    body: Callable[..., None],
-    operands: Any,
-    results: Any,
-    scratch: Any,
-    grid: tuple[int, int],
-    flops: int,
-    workers: int = WORKERS,
+    body: Callable[..., None], operands: Any, results: Any, scratch: Any, flops: int, **mesh: Any
 ) -> Any:
-    """Runs `body(*operands, *results, *scratch)` on a grid of (blocks, slices)."""
+    """Runs `body(*operands, *results, *scratch)` on a `grid` of (blocks, slices)."""
     kernel = plgpu.kernel(
         body,
         out_type=results,
         scratch_types=scratch,
-        grid=grid,
         grid_names=("block", "slice"),
-        num_threads=workers,
         thread_name="worker",
         compiler_params=plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Lane),
+        **{"num_threads": WORKERS, **mesh},
     )
     with jax.named_scope(f"flops={flops}"):  # for tools/roofline.py, which cannot see inside
         return kernel(*operands)

@@ -121,5 +121,4 @@ class VideoEncoder(nn.Module):
         pooled = jnp.concatenate([y.mean((2, 3, 4), jnp.float32) for y in pathways], axis=-1)
         if self.centre:
             pooled = GroupBatchNorm(train, name="norm")(pooled, clips.filled)
-        pooled = jax.lax.optimization_barrier(pooled)
         return dense(self.embedding, Compute(), "projection")(pooled)
