@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from jslr import console, storage
-from jslr.benchmark.report import spread, table_rows
+from jslr.benchmark.report import markdown_table, spread, table_rows
 from jslr.cli import options
 from jslr.cli.huge_pages import restart_with_huge_pages
 from jslr.config import load_config
@@ -78,14 +78,13 @@ def markdown(cases: dict[str, Figures]) -> str:
         versions["torch"] = figures["version"]
     columns = [column(case) for case in cases.values()]
     names = dict.fromkeys(name for rows in columns for name in rows)
-    table = [["", *cases], ["---"] * (len(cases) + 1)]
-    table += [[name, *(rows.get(name, "") for rows in columns)] for name in names]
+    table = [["", *cases], *([name, *(rows.get(name, "") for rows in columns)] for name in names)]
     return "\n".join(
         [
             f"{first['jslr']['device']}, {first['jslr']['dtype']}; "
             + ", ".join(f"{name} {version}" for name, version in versions.items())
             + ". Rates are the median (lowest to highest) of three spells.\n",
-            *(f"| {' | '.join(row)} |" for row in table),
+            markdown_table(table),
         ]
     )
 

@@ -11,7 +11,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import psutil
 from jax.experimental.compilation_cache import compilation_cache
 from ml_collections import ConfigDict
 
@@ -19,6 +18,7 @@ from jslr import console, runtime
 from jslr.benchmark import flops
 from jslr.benchmark.clips import random_split
 from jslr.benchmark.timing import peak_process_bytes, rate, seconds_of
+from jslr.cores import usable_cores
 from jslr.data.batch import PADDING
 from jslr.data.loader import prefetched
 from jslr.data.packing import ClipSource
@@ -53,6 +53,7 @@ def measure(config: ConfigDict, seconds: float, profile: Path | None = None) -> 
             "episode": dataclasses.asdict(recipe.sampler.size),
             "dtype": np.dtype(compute.dtype).name,
             "conv_form": compute.conv_form,
+            "kernels": sorted(trainer.kernels),
             **dataclasses.asdict(trainer.plan),
             "compile_cold_seconds": trainer.compile_seconds,
             "compile_cached_seconds": cached_seconds,
@@ -69,7 +70,7 @@ def _device_name(target: Target) -> str:
         return target.kind
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{model[1] if model else platform.machine()} ({psutil.cpu_count()} cores)"
+    return f"{model[1] if model else platform.machine()} ({usable_cores()} cores)"
 
 
 @contextlib.contextmanager

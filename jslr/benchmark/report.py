@@ -1,10 +1,17 @@
 """A benchmark's figures in words."""
 
+from collections.abc import Sequence
 from typing import Any
 
 
 def spread(rates: dict[str, float]) -> str:
     return f"{rates['median']:.3g} ({rates['min']:.3g} to {rates['max']:.3g})"
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the header."""
+    lines = rows[0], ["---"] * len(rows[0]), *rows[1:]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def table_rows(figures: dict[str, Any]) -> dict[str, str]:
@@ -16,6 +23,7 @@ def table_rows(figures: dict[str, Any]) -> dict[str, str]:
         "episodes/s, loader alone": f"{figures['loader_alone']['median']:.0f}",
         "waiting on the loader": f"{figures['loader_wait']:.2%}",
         "useful work / matmul rate": f"{figures['useful_share']:.0%} of {matmul}",
+        "fused kernels": ", ".join(figures["kernels"]) or "none",
         "chunks": str(figures["chunks"]),
         "rematerialised": "yes" if figures["rematerialise"] else "no",
         "peak memory": f"{figures['peak_bytes'] / 1e9:.1f} GB",

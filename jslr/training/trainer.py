@@ -33,7 +33,7 @@ class Trainer:
     def __init__(self, recipe: Recipe, loader: EpisodeLoader, chunk_limit: int = 0) -> None:
         self.recipe, self.loader, self.target = recipe, loader, recipe.target
         self.kernels = _agreed_kernels(recipe)
-        self._learner = recipe.learner.computing(kernels=frozenset(["graph","temporal"] if self.kernels else []))
+        self._learner = recipe.learner.computing(kernels=self.kernels)
         self._state = abstract(recipe.abstract_state(loader), self.target.replicated)
         self._memory = hosts.least(self.target.memory)
         self.bank = bank_that_fits(loader, self._memory)
@@ -134,12 +134,11 @@ class Trainer:
         )
 
 
-def _agreed_kernels(recipe: Recipe) -> bool:
-    """All hosts run one program, so they use the fused kernels only if each of them would."""
+def _agreed_kernels(recipe: Recipe) -> frozenset[str]:
+    """All hosts run one program, so they use only the kernels that each of them would."""
     own = choice.choose(recipe.kernels, recipe.learner.encoder, recipe.target)
-    fused = bool(hosts.least(own.fused))
-    if own.fused and not fused:
-        own = choice.Choice(False, "another host cannot use the kernels")
+    if (form := int(hosts.least(own.form))) < own.form:
+        own = choice.Choice(form, "another host's trial allows no more")
     if own.reason and hosts.is_lead():
         console.note(str(own))
-    return fused
+    return own.kernels

@@ -121,7 +121,9 @@ def _pipeline(
                     array[row, tile, columns(first_chunk + chunk)] = addends.sum(1)
 
     def accumulate(steps: Any) -> None:
-        result = pl.run_scoped(lambda total: (steps(total), total[...])[1], plgpu.ACC((TILE, width)))
+        result = pl.run_scoped(
+            lambda total: (steps(total), total[...])[1], plgpu.ACC((TILE, width))
+        )
         pl.when(writes)(lambda: finish(result))
 
     shifted = plgpu.BlockSpec(

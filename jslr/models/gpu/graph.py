@@ -22,7 +22,8 @@ def product(x: jax.Array, adjacency: jax.Array, kernel: jax.Array, rectify: bool
 
 
 def _forward(x: jax.Array, mixers: jax.Array, kernel: jax.Array, rectify: bool) -> Any:
-    x = jnp.maximum(x, 0) if rectify else x  # XLA fuses this into the pass that makes x
+    if rectify:  # XLA fuses this into the pass that makes x, which the barrier keeps to one copy
+        x = jax.lax.optimization_barrier(jnp.maximum(x, 0))
     operands = x, mixers.astype(x.dtype), kernel.astype(x.dtype)
     return (graph_kernels.forward(*operands), x), operands
 
