@@ -32,7 +32,7 @@ ENCODERS = (
     *([f"--config={name}"] for name in ("r3plus2plus1d_lsa64", "r2plus1d_lsa64")),
     ["--config=stgcn_200way", "--config.compute.kernels=plain"],
 )
-LEAST_COSINES = {"embedding_cosine": 0.98, "gradient_cosine": 0.5}
+LEAST_COSINES = {"embedding_cosine": 0.995, "gradient_cosine": 0.8}
 _COMPILING_BYTES = 10e9  # what one process may hold of the card while it compiles
 Section = tuple[str, bool]  # Markdown, and whether all was well
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from jslr.data.batch import PADDING, ClipBatch
-from jslr.models.products import Pair, channel_product, joint_product
+from jslr.models.products import Pair, channel_product, joint_product, relu
 
 KERNEL_WIDTHS = 64, 128, 192, 256
 _TILE_ROWS = 64
@@ -24,7 +24,7 @@ def product(
         from jslr.models.gpu import graph as fused  # only a GPU pays for importing Pallas
 
         return fused.product(x, adjacency, kernel, rectify)
-    x, joints = jax.nn.relu(x) if rectify else x, x.shape[-2]
+    x, joints = relu(x) if rectify else x, x.shape[-2]
     # The adjacency goes first, on the narrower side.
     mixer = adjacency.swapaxes(0, 1).reshape(-1, joints).astype(x.dtype)
     mixed = joint_product(mixer, x.reshape(-1, *x.shape[-2:])).reshape(*x.shape[:-1], -1)

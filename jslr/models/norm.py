@@ -17,6 +17,7 @@ from jslr.runtime import stored, traced_platform
 
 NORM_EPSILON = 1e-5
 KEPT = "batch_norm"  # names what a rematerialised block keeps
+_PARALLEL_SUMS, _LEAST_ADDENDS = 2**18, 64
 
 
 class Affine(NamedTuple):
@@ -71,11 +72,15 @@ def sums(x: jax.Array, real: jax.Array, factors: jax.Array | None = None) -> Pai
     factors = values if factors is None else factors.astype(jnp.float32)
     if traced_platform.value == "cpu":  # there the reduction below takes five times as long
         return stored((values.sum(1), jnp.einsum("gfl,gfl->gl", values, factors)))
+    groups, frames, size = values.shape
+    # A GPU needs many sums at once, so the frames of few and narrow groups are summed in parts.
+    most = min(frames // _LEAST_ADDENDS, _PARALLEL_SUMS // (groups * size))
+    parts = max((n for n in range(2, most + 1) if frames % n == 0), default=1)
+    addends = tuple(v.reshape(groups, parts, -1, size) for v in (values, values * factors))
     # As one reduction, or XLA would store the values for two to share.
     zeros = jnp.float32(0), jnp.float32(0)
-    return jax.lax.reduce(
-        (values, values * factors), zeros, lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,)
-    )
+    plain, along = jax.lax.reduce(addends, zeros, lambda a, b: (a[0] + b[0], a[1] + b[1]), (2,))
+    return plain.sum(1), along.sum(1)
 
 
 def fitted(totals: Pair, real: jax.Array, affine: Affine) -> tuple[Fit, Pair]:

@@ -50,5 +50,12 @@ def _joint_backward(saved: Pair, grad: jax.Array) -> Pair:
     return per_frame.sum(0), joint_product(mixer.T, grad)
 
 
+@jax.custom_vjp
+def relu(x: jax.Array) -> jax.Array:
+    """Its gradient reads the result, where Flax's reads `x`, so only one of them is stored."""
+    return stored(jnp.maximum(x, 0))
+
+
+relu.defvjp(lambda x: (relu(x),) * 2, lambda y, grad: (jnp.where(y > 0, grad, 0),))
 channel_product.defvjp(lambda *inputs: (channel_product(*inputs), inputs), _channel_backward)
 joint_product.defvjp(lambda *inputs: (joint_product(*inputs), inputs), _joint_backward)

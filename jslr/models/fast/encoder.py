@@ -11,8 +11,9 @@ from flax import linen as nn
 from jslr.data.batch import ClipBatch
 from jslr.errors import require
 from jslr.models.fast.layers import Block, Dense, Norm, dropped
-from jslr.models.fast.ops import relu, sorted_pairs
+from jslr.models.fast.ops import sorted_pairs
 from jslr.models.layers import AttentionPool, Compute
+from jslr.models.products import relu
 from jslr.models.similarity import Similarity
 from jslr.pose.augment import mirrored
 from jslr.pose.features import hand_features

@@ -6,7 +6,7 @@ from flax import linen as nn
 
 from jslr.models.fast import ops
 from jslr.models.layers import truncated_normal
-from jslr.models.products import Pair
+from jslr.models.products import Pair, relu
 from jslr.runtime import stored
 
 TAPS = 5
@@ -75,4 +75,4 @@ class Block(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         taps = self.param("taps", nn.initializers.normal(TAPS**-0.5), (TAPS, len(x)))
         y = Dense(self.expansion * len(x), name="expand")(ops.depthwise(taps, x), Norm(name="norm"))
-        return Dense(len(x), name="reduce")(ops.relu(y))
+        return Dense(len(x), name="reduce")(relu(y))

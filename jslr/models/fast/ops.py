@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jslr.models.norm import NORM_EPSILON
-from jslr.models.products import Pair, contract
-from jslr.runtime import stored
+from jslr.models.products import Pair, contract, total
+from jslr.models.windows import windows
+from jslr.runtime import stored, traced_platform
 
 
 def _transposed(x: jax.Array) -> jax.Array:
@@ -65,12 +66,6 @@ def _standardised_backward(saved: Pair, grad: jax.Array) -> tuple[jax.Array]:
     return (stored((gain * (values - (plain + y * along) / len(y))).astype(grad.dtype)),)
 
 
-@jax.custom_vjp
-def relu(x: jax.Array) -> jax.Array:
-    """Its gradient reads the result, where Flax's reads `x`, so it can run in place."""
-    return stored(jnp.maximum(x, 0))
-
-
 def _swapped(pairs: jax.Array, swap: jax.Array) -> jax.Array:
     return jnp.where(swap == np.array([[False], [True]]), pairs[:, :1], pairs[:, 1:])
 
@@ -113,7 +108,6 @@ def over_frames_max(x: jax.Array) -> jax.Array:
     return _max(x, x.shape[1])
 
 
-relu.defvjp(lambda x: (relu(x),) * 2, lambda y, grad: (jnp.where(y > 0, grad, 0),))
 sorted_pairs.defvjp(lambda pairs: (sorted_pairs(pairs), pairs), _sorted_backward)
 _max.defvjp(_max_forward, _max_backward)
 left_product.defvjp(lambda *inputs: (left_product(*inputs), inputs), _left_backward)
@@ -122,7 +116,11 @@ standardised.defvjp(_standardised_forward, _standardised_backward)
 
 
 def depthwise(taps: jax.Array, x: jax.Array) -> jax.Array:
-    """(taps, channels) along the frames of (channels, frames, clips), as banded matrices."""
+    """(taps, channels) along the frames of (channels, frames, clips)."""
+    if traced_platform.value == "gpu":  # it fuses the sum into the next pass
+        shifts = windows(x.astype(jnp.float32), (len(taps),), (1,))
+        return total(map(jnp.multiply, taps[..., None, None], shifts)).astype(x.dtype)
+    # A CPU is quicker with a banded matrix for each channel.
     reach, frames = len(taps) // 2, x.shape[1]
     bands = [np.eye(frames, k=reach - at, dtype=np.float32) for at in range(len(taps))]
     matrices = jnp.einsum("tc,tio->cio", taps, np.stack(bands), precision="highest")

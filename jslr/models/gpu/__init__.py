@@ -1,1 +1,1 @@
-"""Fast forms for NVIDIA's Hopper cards, the H100 and H200, in Pallas's Mosaic GPU."""
+"""A GPU's fast forms. Pooling suits any card. The kernels, in Pallas's Mosaic GPU, need Hopper."""

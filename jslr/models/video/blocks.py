@@ -10,8 +10,10 @@ from flax import linen as nn
 from jslr.data.batch import ClipBatch
 from jslr.errors import require
 from jslr.models import conv
+from jslr.models.gpu import pooling
 from jslr.models.layers import Compute, GroupBatchNorm, dense
 from jslr.models.windows import windows
+from jslr.runtime import traced_platform
 
 Triple = tuple[int, int, int]  # time, height, width
 ONE: Triple = (1, 1, 1)
@@ -76,10 +78,13 @@ def shortcut(mode: Mode, x: jax.Array, width: int, strides: Triple, filled: jax.
 
 
 def max_pool(x: jax.Array, sizes: Triple, strides: Triple) -> jax.Array:
-    """Axis by axis, on slices: the gradient of XLA's own pooling is slow."""
+    """The gradient of XLA's own pooling is slow. A CPU pools axis by axis, on slices."""
     y = x.reshape(-1, *x.shape[2:])
-    for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
-        if y.shape[1 + axis] > 1:
+    fitted = (n if length > 1 else 1 for n, length in zip(sizes, y.shape[1:], strict=False))
+    if traced_platform.value == "gpu":
+        y = pooling.max_pool(y, tuple(fitted), strides)
+    else:
+        for axis, (size, stride) in enumerate(zip(fitted, strides, strict=True)):
             along = [tuple(n if at == axis else 1 for at in range(3)) for n in (size, stride)]
             y = functools.reduce(_larger, windows(y, along[0], along[1], -jnp.inf))
     return y.reshape(*x.shape[:2], *y.shape[1:])
@@ -121,4 +126,6 @@ class VideoEncoder(nn.Module):
         pooled = jnp.concatenate([y.mean((2, 3, 4), jnp.float32) for y in pathways], axis=-1)
         if self.centre:
             pooled = GroupBatchNorm(train, name="norm")(pooled, clips.filled)
+        # Fused with the concatenation, the projection's gradient fails to compile in Triton.
+        pooled = jax.lax.optimization_barrier(pooled)
         return dense(self.embedding, Compute(), "projection")(pooled)
