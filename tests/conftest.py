@@ -4,14 +4,35 @@ import shutil
 import hypothesis
 import pytest
 
-os.environ["JAX_PLATFORMS"] = "cpu"  # exact comparisons hold on a CPU
+if os.environ.get("JSLR_TEST_GPU") == "1":
+    os.environ["JAX_PLATFORMS"] = "cuda,cpu"
+    os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the workers share the card
+else:
+    os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # tiny models spend their time compiling
+os.environ["PJRT_NPROC"] = "8"  # with fewer threads, Pallas's interpreter deadlocks
 
 from jslr.data import synthetic
+from jslr.models import build
 from tests.helpers import TINY_CONFIG, jslr
 
+ON_GPU = os.environ["JAX_PLATFORMS"] != "cpu"
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    if ON_GPU and item.get_closest_marker("cpu_only"):
+        pytest.skip("it checks what holds only on a CPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def float32_by_default():
+    """The tolerances are float32's, so a GPU uses bfloat16 only where a test asks for it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(build.AUTO_DTYPES, "gpu", build.DTYPES["float32" if ON_GPU else "bfloat16"])
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

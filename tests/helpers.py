@@ -43,10 +43,10 @@ def jslr(*args):
 
 
 def start(*args, env=None, cwd=ROOT, **options):
-    """Python with these arguments, in a process of its own."""
+    """Python with these arguments, in a process of its own, on a CPU."""
     return subprocess.Popen(
         [sys.executable, *map(str, args)],
-        env=os.environ | {"PYTHONPATH": str(ROOT)} | (env or {}),
+        env=os.environ | {"PYTHONPATH": str(ROOT), "JAX_PLATFORMS": "cpu"} | (env or {}),
         cwd=cwd,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

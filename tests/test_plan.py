@@ -31,6 +31,7 @@ from tests.helpers import (
     trainer_for,
 )
 
+pytestmark = pytest.mark.cpu_only
 OUT_OF_MEMORY = jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9 bytes")
 
 

@@ -68,6 +68,7 @@ def test_the_latest_and_the_best_are_kept(config_file, tmp_path, monkeypatch):
     assert json.loads((tmp_path / "result.json").read_text())["step"] == 20
 
 
+@pytest.mark.cpu_only
 def test_sigkill_and_ctrl_c_resume_to_the_bit(config_file, unbroken, tmp_path):
     command = "-m", "jslr.main", "--config", config_file, "--workdir", "run", *LONG
     workdir = tmp_path / "run"
@@ -82,6 +83,7 @@ def test_sigkill_and_ctrl_c_resume_to_the_bit(config_file, unbroken, tmp_path):
     assert_same_run(workdir, unbroken)
 
 
+@pytest.mark.cpu_only
 def test_a_full_disk_keeps_the_last_checkpoint(config_file, run, tmp_path):
     script = (
         "import resource, sys; from jslr import cli\n"

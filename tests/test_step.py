@@ -51,6 +51,7 @@ def test_loss_matches_a_plain_reference(distance):
     assert np.isfinite(collapsed).all()
 
 
+@pytest.mark.cpu_only
 def test_only_the_cpu_step_has_barriers(config_file):
     """The speed of the convolutions rests on the name of a compiler pass."""
     assert " opt-barrier(" in trainer_for(config_file).step.as_text()
@@ -58,6 +59,7 @@ def test_only_the_cpu_step_has_barriers(config_file):
     assert "optimization_barrier" not in for_gpu.lower(for_gpu.plan).as_text()
 
 
+@pytest.mark.cpu_only
 def test_float32_on_a_gpu_is_not_tf32(config_file):
     trainer = trainer_for(config_file, FLOAT32, platform="gpu")
     recipe, state = trainer.recipe, trainer.recipe.abstract_state(trainer.loader)
@@ -98,6 +100,7 @@ def test_places_in_a_bank_train_as_values_do(config_file, chunk_groups, monkeypa
     np.testing.assert_equal(from_bank, trained(np.float32))
 
 
+@pytest.mark.cpu_only
 def test_a_cpu_holds_the_bank_once(config_file):
     trainer = trainer_for(config_file)
     placed = trainer.feed.placed_bank()

@@ -53,6 +53,7 @@ def test_two_processes_match_two_devices_and_resume_on_one(config_file, tmp_path
 
 
 @pytest.mark.parametrize("plan", [Plan(3, 1), Plan(1, 3, rematerialise=True)], ids=str)
+@pytest.mark.cpu_only
 def test_the_cuda_step_multiplies_in_bfloat16_without_host_callbacks(dataset, plan):
     config = load_config("stgcn_200way", {"episode.way": 8, "episode.group_size": 12})
     target = dataclasses.replace(Target.present(), platform="gpu")

@@ -27,10 +27,11 @@ VIDEO_ENCODERS: dict[str, type[nn.Module]] = {
     "r3plus2plus1d": R3Plus2Plus1D,
 }
 DTYPES = {"float32": jnp.float32, "bfloat16": jnp.bfloat16}
+AUTO_DTYPES = {"cpu": jnp.float32, "gpu": jnp.bfloat16}
 
 
 def dtype_for(settings: ConfigDict, platform: str) -> Any:
-    dtypes = {"auto": jnp.float32 if platform == "cpu" else jnp.bfloat16, **DTYPES}
+    dtypes = {"auto": AUTO_DTYPES.get(platform, jnp.bfloat16), **DTYPES}
     return choose(dtypes, settings.dtype, "compute.dtype")
 
 

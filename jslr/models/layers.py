@@ -89,7 +89,7 @@ class GroupBatchNorm(nn.Module):
             y, statistics = norm.by_group(values, real, residual, affine, relu)
             self.record(statistics)
         else:
-            running = (self.get_variable("batch_stats", name) for name in ("mean", "variance"))
+            running: Any = (self.get_variable("batch_stats", name) for name in ("mean", "variance"))
             y = norm.applied(values, real, *norm.gain_and_offset(affine, *running), relu, residual)
         return y.reshape(x.shape)
 

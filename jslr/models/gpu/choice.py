@@ -146,8 +146,8 @@ def run_trial(sample: Sample, card: int) -> dict[str, Any]:
         )
     except subprocess.TimeoutExpired:
         return {"failure": f"did not end within {TRIAL_SECONDS} seconds"}
-    if done.returncode:
-        # The card may have been short of memory, or closed to a second process.
-        cause = (done.stderr.strip().splitlines() or [f"exit code {done.returncode}"])[-1]
-        return {"failure": f"failed ({cause[:200]})", "may_pass_later": True}
-    return json.loads(done.stdout.splitlines()[-1])
+    with suppress(ValueError, IndexError):
+        return json.loads(done.stdout.splitlines()[-1])
+    # The card may have been short of memory, or closed to a second process.
+    cause = (done.stderr.strip().splitlines() or [f"exit code {done.returncode}"])[-1]
+    return {"failure": f"failed ({cause[:200]})", "may_pass_later": True}

@@ -155,6 +155,6 @@ def _pipeline(
 
 def _spread(vector: Ref, axis: int) -> jax.Array:
     """A tile that has these values along `axis`."""
-    values = plgpu.load(vector, layout=plgpu.Layout.WGMMA.reduce(1 - axis), optimized=False)
+    values = registers(vector, plgpu.Layout.WGMMA.reduce(1 - axis), optimized=False)
     spread = jax.lax.broadcast_in_dim(values, (TILE, TILE), (axis,))
     return plgpu.layout_cast(spread, plgpu.Layout.WGMMA)

@@ -30,7 +30,7 @@ def forward(x: jax.Array, mixers: jax.Array, kernel: jax.Array) -> jax.Array:
         weights, loaded, outgoing, *rings = scratch
         outputs = columns(jax.lax.axis_index("slice"), own)
         streams = [Stream(share, x, columns(at), ring) for at, ring in enumerate(rings)]
-        mixer = plgpu.load(mixers, layout=plgpu.Layout.WGMMA, optimized=False)
+        mixer = registers(mixers, optimized=False)
         tiles.load_once(loaded, (kernel.at[:, outputs], weights))
 
         @pl.loop(0, share.steps)

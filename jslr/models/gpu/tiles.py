@@ -34,8 +34,10 @@ def first_row(step: jax.Array) -> jax.Array:
     return 0 * step
 
 
-def registers(ref: Ref) -> jax.Array:
-    return plgpu.load(ref, layout=plgpu.Layout.WGMMA)
+def registers(ref: Ref, layout: Any = plgpu.Layout.WGMMA, optimized: bool = True) -> jax.Array:
+    """Only shared memory has `optimized` loads."""
+    load: Any = plgpu.load  # JAX 0.10 has another signature
+    return load(ref, layout=layout, optimized=optimized)
 
 
 def product(left: jax.Array, right: Ref) -> jax.Array:
