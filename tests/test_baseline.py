@@ -92,6 +92,9 @@ def test_video_backbones(name):
     frames = np.random.default_rng(0).integers(255, size=(1, 4, 16, 40, 40, 3), dtype=np.uint8)
     batch = ClipBatch(frames, np.indices(frames.shape[:3])[1], np.ones((1, 4), bool))
     assert_same_embeddings(config, batch)
+    if "plus" in name:
+        # These never pool. Among their million ReLU inputs, one would lie within rounding of 0.
+        batch = batch._replace(frames=frames[:, :, :8, :16, :16], ids=batch.ids[..., :8])
     assert_same_gradients(config, batch)
 
 

@@ -6,8 +6,9 @@ import pytest
 from jslr.config import load_config
 from jslr.models.build import build_encoder
 from jslr.models.fast.layers import dropped
-from jslr.models.fast.ops import over_frames_max, relu, sorted_pairs
+from jslr.models.fast.ops import over_frames_max, sorted_pairs
 from jslr.models.layers import Compute
+from jslr.models.products import relu
 from jslr.pose.augment import mirrored
 from jslr.pose.features import hand_features
 from jslr.pose.skeleton import JOINT_SETS
