@@ -127,7 +127,8 @@ def gradients(
     if relu:  # as a number, since XLA would store a boolean and read it back in both passes
         opened = applied(x.astype(jnp.float32), real, fit.gain, fit.offset, relu)
         grad = stored(grad * jnp.sign(opened))
-    terms, affine_grad = gradient_terms(grad, x, real, fit)
+    # After a ReLU the gradient is masked already, and a CPU would copy it to mask it again.
+    terms, affine_grad = gradient_terms(grad, x, jnp.ones((), bool) if relu else real, fit)
     return input_gradient(grad, x, real, *terms), affine_grad
 
 
