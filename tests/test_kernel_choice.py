@@ -13,7 +13,7 @@ from jslr.models.build import build_encoder
 from jslr.models.gpu import choice, trial
 from jslr.target import Target
 from jslr.training import hosts, trainer
-from tests.helpers import jslr
+from tests.helpers import jslr, trainer_for
 
 pytestmark = pytest.mark.cpu_only
 BOTH = {"graph", "temporal"}
@@ -37,10 +37,12 @@ def script(tmp_path, monkeypatch):
     """Sets what the trial does. `tmp_path / "starts"` gets the card of each trial."""
     monkeypatch.setattr(choice.platformdirs, "user_cache_path", lambda _: tmp_path)
     monkeypatch.setattr(choice, "_FIRST_JAX", (0, 10))
-    count = f"open({str(tmp_path / 'starts')!r}, 'a').write(os.environ['JAX_CUDA_VISIBLE_DEVICES'])"
+    count = f"open({str(tmp_path / 'starts')!r}, 'a').write(sys.argv[2])"
 
     def use(code):
-        monkeypatch.setattr(choice, "_TRIAL", [sys.executable, "-c", f"import os; {count}; {code}"])
+        monkeypatch.setattr(
+            choice, "_TRIAL", [sys.executable, "-c", f"import sys; {count}; {code}"]
+        )
 
     use("raise SystemExit('no trial was expected')")
     return use
@@ -127,6 +129,13 @@ def test_hosts_take_only_the_kernels_that_all_would(monkeypatch, capsys):
     monkeypatch.setattr(hosts, "least", lambda value: min(value, 1))
     assert trainer._agreed_kernels(recipe) == {"graph"}
     assert "another host" in capsys.readouterr().err
+
+
+def test_a_step_whose_kernels_do_not_compile_runs_without_them(config_file, monkeypatch, capsys):
+    monkeypatch.setattr(choice, "choose", lambda *_: choice.Choice(2))
+    overrides = {"model.widths": (64,), "compute.dtype": "bfloat16"}
+    assert not trainer_for(config_file, overrides).kernels  # a CPU cannot compile them
+    assert "did not compile" in capsys.readouterr().err
 
 
 def test_a_wrong_setting_is_refused(config_file, tmp_path, capsys):

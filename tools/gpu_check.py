@@ -102,7 +102,8 @@ def encoders(commands: Sequence[Sequence[str]], at_once: int) -> Section:
 
 def benchmark(out: Path) -> Section:
     command = [sys.executable, TOOLS / "benchmark.py", "--seconds=6", "--out", out]
-    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    alone = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "true"}  # as in training
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=alone)
     return done.stdout.strip() or "It failed.", not done.returncode and "failed" not in done.stdout
 
 

@@ -28,19 +28,31 @@ class Trainer:
     plan: Plan
     feed: Feed
     step: Any  # compiled: (state, bank, batch) to (state, metrics)
+    kernels: frozenset[str]
     compile_seconds: float
 
     def __init__(self, recipe: Recipe, loader: EpisodeLoader, chunk_limit: int = 0) -> None:
         self.recipe, self.loader, self.target = recipe, loader, recipe.target
-        self.kernels = _agreed_kernels(recipe)
-        self._learner = recipe.learner.computing(kernels=self.kernels)
         self._state = abstract(recipe.abstract_state(loader), self.target.replicated)
         self._memory = hosts.least(self.target.memory)
         self.bank = bank_that_fits(loader, self._memory)
         # What stays on each device between steps.
         self.resident_bytes = footprint.array_bytes((self._state, self.bank and self.bank.frames))
         self._chunk_limit, self._asked = chunk_limit, recipe.config.compute.chunk_groups
-        self._plans = self._plans_to_try(self._asked or (chunk_limit if self.target.is_cpu else 0))
+        kernels = _agreed_kernels(recipe)
+        try:
+            self._plan_with(kernels)
+        except Exception as error:  # Mosaic reports what it cannot compile under many types
+            if not kernels or recipe.kernels == "fused" or isinstance(error, UserError):
+                raise
+            cause = " ".join(str(error).split())[:200]
+            console.note(f"The kernels did not compile ({cause}), so ST-GCN runs with plain XLA.")
+            self._plan_with(frozenset())
+
+    def _plan_with(self, kernels: frozenset[str]) -> None:
+        self.kernels, self._learner = kernels, self.recipe.learner.computing(kernels=kernels)
+        remembered = self._chunk_limit if self.target.is_cpu else 0
+        self._plans = self._plans_to_try(self._asked or remembered)
         self._settle(next(self._plans))
 
     @property

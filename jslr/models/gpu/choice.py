@@ -134,10 +134,10 @@ def remembered_trial(sample: Sample, target: Target) -> dict[str, Any]:
 def run_trial(sample: Sample, card: int) -> dict[str, Any]:
     """In a process of its own, since a faulty kernel can hang or spoil the CUDA context."""
     # This process already holds most of the card's memory.
-    beside = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_CUDA_VISIBLE_DEVICES": str(card)}
+    beside = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     try:
         done = subprocess.run(
-            [*_TRIAL, json.dumps(sample)],
+            [*_TRIAL, json.dumps(sample), str(card)],
             env=os.environ | beside,
             capture_output=True,
             text=True,

@@ -45,7 +45,8 @@ def convolve(
     rounds = -(-items // _PAIR)
     blocks = min(rounds, tiles.PROCESSORS // _PAIR)
 
-    def body(operands: Any, results: Any, staging: Ref) -> None:
+    def body(operands: Any, *rest: Ref) -> None:
+        *results, staging = rest
         pipeline = functools.partial(_pipeline, prepare, operands, results, staging)
 
         def loop(buffers: Any) -> None:
@@ -63,11 +64,12 @@ def convolve(
     like = jax.ShapeDtypeStruct(by_row[0].shape, jnp.bfloat16)
     partial_sums = jax.ShapeDtypeStruct((rows, spans * WORKERS, lanes), jnp.float32)
     prepared, y, *sums = tiles.launch(
-        lambda operands, *rest: body(operands, rest[:-1], rest[-1]),
+        body,
         ((by_row, masks.astype(jnp.float32), by_lane, kernel),),
         (like, like, *[partial_sums] * 2 * with_sums),
         [plgpu.SMEM((WORKERS, TILE, TILE), jnp.bfloat16, transforms=_UNTILED)],
         flops=2 * items * _SPAN * kernel.size,
+        kernel_name="temporal_convolution",
         grid=(blocks, 1),
         num_threads=WORKERS + 1,
         cluster=(_PAIR,),
@@ -121,9 +123,11 @@ def _pipeline(
                     array[row, tile, columns(first_chunk + chunk)] = addends.sum(1)
 
     def accumulate(steps: Any) -> None:
-        result = pl.run_scoped(
-            lambda total: (steps(total), total[...])[1], plgpu.ACC((TILE, width))
-        )
+        def run(total: Ref) -> jax.Array:
+            steps(total)
+            return total[...]
+
+        result = pl.run_scoped(run, plgpu.ACC((TILE, width)))
         pl.when(writes)(lambda: finish(result))
 
     shifted = plgpu.BlockSpec(

@@ -57,6 +57,7 @@ def forward(x: jax.Array, mixers: jax.Array, kernel: jax.Array) -> jax.Array:
         (x, mixers.reshape(-1, TILE), kernel.reshape(-1, width)),
         jax.ShapeDtypeStruct((count, rows, width), _HALF),
         scratch,
+        kernel_name="graph_forward",
         grid=(share.blocks, slices),
         flops=4 * count * TILE * channels * (width + slices * TILE),
     )
@@ -127,6 +128,7 @@ def input_gradients(
         (operands,),
         (jax.ShapeDtypeStruct(x.shape, _HALF), sums),
         scratch,
+        kernel_name="graph_input_gradients",
         grid=(share.blocks, slices),
         flops=4 * count * TILE * channels * (width + 2 * TILE),
     )
@@ -170,7 +172,7 @@ def kernel_gradient(x: jax.Array, mixers: jax.Array, grad: jax.Array) -> jax.Arr
             grid=(jax.lax.div(count + blocks - 1 - block, blocks),),
             in_specs=[spec(TILE, own), spec(width, 0)],
             max_concurrent_steps=5,
-            num_compute_wgs=2,
+            num_compute_wgs=WORKERS,
             memory_registers=40,
             wg_axis="worker",
             compute_context=accumulate,
@@ -181,6 +183,7 @@ def kernel_gradient(x: jax.Array, mixers: jax.Array, grad: jax.Array) -> jax.Arr
         (x, mixers, grad),
         jax.ShapeDtypeStruct((blocks, 2, channels, width), jnp.float32),
         [shared(*mixers.shape), plgpu.Barrier()],
+        kernel_name="graph_kernel_gradient",
         grid=(blocks, slices),
         flops=4 * count * TILE * channels * (width + TILE),
         num_threads=WORKERS + 1,

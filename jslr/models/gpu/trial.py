@@ -1,6 +1,7 @@
 """Checks the kernels against the plain form on this process's card, and times both.
 
-`choice.run_trial` starts it with a `Sample` as JSON, and reads the line that it prints.
+`choice.run_trial` starts it with a `Sample` as JSON and a card's number, and reads
+the line that it prints.
 """
 
 import concurrent.futures
@@ -102,4 +103,5 @@ def _seconds(run: Any) -> float:
 
 if __name__ == "__main__":
     jax.config.update("jax_traceback_filtering", "off")  # so that the last line names the error
+    jax.config.update("jax_cuda_visible_devices", sys.argv[2])
     print(json.dumps({"forms": main(Sample(*json.loads(sys.argv[1])))}))
