@@ -1,4 +1,7 @@
-"""Files that release 0.1.0 wrote, from generated signs: a dataset, a fast run and a dictionary."""
+"""Files that releases wrote, from generated clips.
+
+0.1.0 wrote a dataset, a fast run and a dictionary; 0.2.0 a run of each other kind of encoder.
+"""
 
 import json
 import tarfile
@@ -7,13 +10,14 @@ import numpy as np
 import pytest
 
 import jslr as api
-from tests.helpers import ROOT, assert_close, jslr
+from tests.helpers import ROOT, assert_close, jslr, metrics
 
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
-    with tarfile.open(ROOT / "tests" / "stored" / "format1.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    for path in (ROOT / "tests" / "stored").glob("*.tar.gz"):
+        with tarfile.open(path) as archive:
+            archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
@@ -34,3 +38,12 @@ def test_a_stored_run_resumes_and_fine_tunes_from_its_own_config(stored, capsys)
     assert [json.loads(line)["step"] for line in lines] == [6, 8]
     assert jslr("train", "--config=run", "--config.init_from=run", "--workdir=tuned") == 0
     assert jslr("evaluate", "tuned") == 0
+
+
+@pytest.mark.parametrize(
+    ("run", "clip"), [("stgcn", "clip.npz"), ("ensemble", "clip.npz"), ("video", "clip.mp4")]
+)
+def test_each_kind_of_stored_encoder_embeds_as_it_did_and_trains_on(stored, run, clip):
+    assert_close(api.load(run).embed([clip]), np.load(f"{run}.npy"), 1e-5)
+    assert jslr("train", "--config", run, "--config.steps=5", "--config.compute.kernels=plain") == 0
+    assert metrics(stored / run)[-1][0] == 5
