@@ -46,7 +46,7 @@ def _forward(
     x: jax.Array, real: jax.Array, residual: jax.Array | None, affine: Affine, relu: bool
 ) -> Any:
     x = checkpoint_name(x, KEPT)
-    fit, statistics = fitted(checkpoint_name(sums(x, real), KEPT), real, affine)
+    fit, statistics = fitted(checkpoint_name(sums(jnp.where(real, x, 0)), KEPT), real, affine)
     y = applied(x, real, fit.gain, fit.offset, relu, residual)
     # Without a residual, `x` tells where the ReLU is open, and the gradient reads it anyway.
     return (y, statistics), (x, real, None if residual is None else y, fit)
@@ -54,21 +54,23 @@ def _forward(
 
 def _backward(relu: bool, saved: Any, grads: tuple[jax.Array, Pair]) -> Any:
     (x, real, y, fit), grad = saved, grads[0]
-    if y is not None:
-        grad = jnp.where(y > 0 if relu else real, grad, 0)
-    x_grad, affine_grad = gradients(grad, x, real, fit, relu and y is None)
+    if relu and y is None:
+        grad = through_relu(grad, x, real, fit)
+    else:
+        grad = stored(jnp.where(y > 0 if relu else real, grad, 0))
+    x_grad, affine_grad = gradients(grad, x, real, fit)
     return x_grad, None, None if y is None else grad, affine_grad
 
 
 by_group.defvjp(_forward, _backward)
 
 
-def sums(x: jax.Array, real: jax.Array, factors: jax.Array | None = None) -> Pair:
-    """Over the real frames: of `x`, and of its products with `factors`, by default itself.
+def sums(x: jax.Array, factors: jax.Array | None = None) -> Pair:
+    """Over the frames: of `x`, which is masked, and of its products with `factors` or itself.
 
     Lanes stay apart, so that a lane's shift never needs adding to its values.
     """
-    values = jnp.where(real, x.astype(jnp.float32), 0)
+    values = x.astype(jnp.float32)
     factors = values if factors is None else factors.astype(jnp.float32)
     if traced_platform.value == "cpu":  # there the reduction below takes five times as long
         return stored((values.sum(1), jnp.einsum("gfl,gfl->gl", values, factors)))
@@ -120,21 +122,21 @@ def applied(
     return jnp.where(real, jnp.maximum(y, 0) if relu else y, 0).astype(x.dtype)
 
 
-def gradients(
-    grad: jax.Array, x: jax.Array, real: jax.Array, fit: Fit, relu: bool
-) -> tuple[jax.Array, Affine]:
-    """Of `x` and of the `Affine`."""
-    if relu:  # as a number, since XLA would store a boolean and read it back in both passes
-        opened = applied(x.astype(jnp.float32), real, fit.gain, fit.offset, relu)
-        grad = stored(grad * jnp.sign(opened))
-    # After a ReLU the gradient is masked already, and a CPU would copy it to mask it again.
-    terms, affine_grad = gradient_terms(grad, x, jnp.ones((), bool) if relu else real, fit)
+def through_relu(grad: jax.Array, x: jax.Array, real: jax.Array, fit: Fit) -> jax.Array:
+    """By a factor, since XLA would store a boolean and read it back in both passes."""
+    opened = applied(x.astype(jnp.float32), real, fit.gain, fit.offset, relu=True)
+    return stored(grad * jnp.sign(opened))
+
+
+def gradients(grad: jax.Array, x: jax.Array, real: jax.Array, fit: Fit) -> tuple[jax.Array, Affine]:
+    """Of `x` and of the `Affine`, from a `grad` that is masked."""
+    terms, affine_grad = gradient_terms(grad, x, fit)
     return input_gradient(grad, x, real, *terms), affine_grad
 
 
-def gradient_terms(grad: jax.Array, x: jax.Array, real: jax.Array, fit: Fit) -> Any:
+def gradient_terms(grad: jax.Array, x: jax.Array, fit: Fit) -> Any:
     """What `input_gradient` takes for each group and lane, and the gradient of the `Affine`."""
-    plain, along = sums(grad, real, x)
+    plain, along = sums(grad, x)
     (of_sum, of_squares), affine_grad = stored(fit.pullback((along[:, None], plain[:, None])))
     return (fit.gain, of_sum[:, None], 2 * of_squares[:, None]), affine_grad
 

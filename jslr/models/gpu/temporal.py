@@ -42,7 +42,7 @@ def _forward(
     x: jax.Array, real: jax.Array, first: Affine, kernel: jax.Array, second: Affine, rows: int
 ) -> Any:
     kernel = kernel.astype(x.dtype)
-    fit, statistics = norm.fitted(norm.sums(x, real), real, first)
+    fit, statistics = norm.fitted(norm.sums(jnp.where(real, x, 0)), real, first)
     rectified = functools.partial(norm.applied, relu=True)
     terms = fit.gain, fit.offset
     middle, y, sums = convolve(rectified, (x,), real, terms, kernel, rows, with_sums=True)
@@ -53,11 +53,11 @@ def _forward(
 
 def _backward(rows: int, saved: Any, grads: Any) -> Any:
     x, real, fit, middle, kernel, y, last = saved
-    terms, second_grad = norm.gradient_terms(grads[0], y, real, last)
+    terms, second_grad = norm.gradient_terms(jnp.where(real, grads[0], 0), y, last)
     y_grad, middle_grad, _ = convolve(
         norm.input_gradient, (grads[0], y), real, terms, kernel[::-1].mT, rows, with_sums=False
     )
-    x_grad, first_grad = norm.gradients(middle_grad, x, real, fit, relu=True)
+    x_grad, first_grad = norm.gradients(norm.through_relu(middle_grad, x, real, fit), x, real, fit)
 
     by_row = rows, -1, x.shape[-1] // kernel.shape[-1], kernel.shape[-1]
     of_kernel = functools.partial(conv.along_frames, "native", middle.reshape(by_row))
