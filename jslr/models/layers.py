@@ -90,7 +90,8 @@ class GroupBatchNorm(nn.Module):
             self.record(statistics)
         else:
             running: Any = (self.get_variable("batch_stats", name) for name in ("mean", "variance"))
-            y = norm.applied(values, real, *norm.gain_and_offset(affine, *running), relu, residual)
+            terms = norm.gain_and_offset(affine, *running)
+            y = norm.applied(values, norm.by_frame(real, values), *terms, relu, residual)
         return y.reshape(x.shape)
 
     @nn.compact
@@ -106,8 +107,7 @@ class GroupBatchNorm(nn.Module):
         )
         self.variable("batch_stats", "mean", jnp.zeros, channels)
         self.variable("batch_stats", "variance", jnp.ones, channels)
-        values, real = x.reshape(len(x), -1, lanes * channels), mask.reshape(len(x), -1, 1)
-        return values, real.repeat(values.shape[1] // real.shape[1], axis=1), affine
+        return x.reshape(len(x), -1, lanes * channels), mask.reshape(len(x), -1, 1), affine
 
     def record(self, statistics: Pair) -> None:
         for name, by_group in zip(("mean", "variance"), statistics, strict=True):

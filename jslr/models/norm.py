@@ -46,7 +46,8 @@ def _forward(
     x: jax.Array, real: jax.Array, residual: jax.Array | None, affine: Affine, relu: bool
 ) -> Any:
     x = checkpoint_name(x, KEPT)
-    fit, statistics = fitted(checkpoint_name(sums(jnp.where(real, x, 0)), KEPT), real, affine)
+    totals, real = checkpoint_name(masked_sums(x, real), KEPT), by_frame(real, x)
+    fit, statistics = fitted(totals, real, affine)
     y = applied(x, real, fit.gain, fit.offset, relu, residual)
     # Without a residual, `x` tells where the ReLU is open, and the gradient reads it anyway.
     return (y, statistics), (x, real, None if residual is None else y, fit)
@@ -63,6 +64,21 @@ def _backward(relu: bool, saved: Any, grads: tuple[jax.Array, Pair]) -> Any:
 
 
 by_group.defvjp(_forward, _backward)
+
+
+def by_frame(real: jax.Array, x: jax.Array) -> jax.Array:
+    """From a mask that may have one entry for each run of frames, such as a video's clip."""
+    return real.repeat(x.shape[1] // real.shape[1], axis=1)
+
+
+def masked_sums(x: jax.Array, real: jax.Array) -> Pair:
+    (groups, frames, size), runs = x.shape, real.shape[1]
+    if runs == frames:
+        return sums(jnp.where(real, x, 0))
+    # Masking each run's sums saves a CPU a masked copy of the values.
+    by_run = sums(stored(x.reshape(groups * runs, -1, size)))
+    plain, square = (jnp.where(real, v.reshape(groups, runs, size), 0).sum(1) for v in by_run)
+    return plain, square
 
 
 def sums(x: jax.Array, factors: jax.Array | None = None) -> Pair:

@@ -42,7 +42,7 @@ def _forward(
     x: jax.Array, real: jax.Array, first: Affine, kernel: jax.Array, second: Affine, rows: int
 ) -> Any:
     kernel = kernel.astype(x.dtype)
-    fit, statistics = norm.fitted(norm.sums(jnp.where(real, x, 0)), real, first)
+    fit, statistics = norm.fitted(norm.masked_sums(x, real), real, first)
     rectified = functools.partial(norm.applied, relu=True)
     terms = fit.gain, fit.offset
     middle, y, sums = convolve(rectified, (x,), real, terms, kernel, rows, with_sums=True)
