@@ -8,13 +8,18 @@ def get_config() -> ConfigDict:
     config.seed = 0
     config.steps = 50_000  # one episode each
     config.epochs = 0  # above 0, this many passes over the training clips replace `steps`
-    config.init_from = ""  # a run whose encoder weights this one starts from
+    config.init_from = ""  # a run or model file whose encoder weights this one starts from
     config.log_every = 50
     config.eval_every = 1000  # 0: never
     config.checkpoint_every = 500  # 0: only the best and the last step
 
-    # With `generate` and no `dir`, the run trains on synthetic signs.
-    config.data = {"dir": "data/wlasl2000", "generate": False}
+    config.data = {
+        "dir": "data/wlasl2000",
+        "generate": False,  # with this and no `dir`, the run trains on generated signs
+        "more": (),  # further datasets: paths, or dicts of dir, weight, parts and share_labels
+        "weight": 1.0,  # the first dataset's share of the episodes, relative to the others
+        "parts": (),  # the parts of the skeleton that training sees in it; empty for all
+    }
 
     config.episode = {
         "way": 200,
@@ -49,7 +54,7 @@ def get_config() -> ConfigDict:
     }
 
     config.model = {
-        "name": "stgcn",
+        "name": "stgcn",  # or "fast", or a class of your own as "module:Class"
         "widths": (64, 128, 256),
         "temporal_blocks": 3,
         "embedding": 768,
@@ -57,7 +62,7 @@ def get_config() -> ConfigDict:
     }
     config.similarity = {"distance": "euclidean", "scale": 1.0}  # or "squared", "cosine"
     config.objective = {
-        "name": "prototypes",  # or "classifier", on batches of way x (shot + query) clips
+        "name": "prototypes",  # or "module:Class"; "classifier" takes way x (shot + query) clips
         "merge_twins": False,  # classes that share a recording count as one in the loss
         "smoothing": 0.0,  # of the labels
         "proxies": 0.0,  # the weight of a second loss, against a learnt vector for every class

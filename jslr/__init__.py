@@ -1,23 +1,76 @@
-"""Few-shot recognition of isolated signs."""
+"""Few-shot recognition of isolated signs.
 
+The functions import their work late, so that `import jslr` and `jslr --help` do not start JAX.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jslr.errors import UserError
 
 if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+    from jslr.experiment import Trained
     from jslr.ingest.extractors import ExtractorChoice
-    from jslr.recognizer import Recognizer
+    from jslr.recognition.recognizer import Recognizer
 
-__all__ = ["UserError", "load"]
+__version__ = "0.3.0"
+__all__ = ["UserError", "evaluate", "load", "train"]
+Name = str | PathLike[str]
 
 
-def load(run: str | Path, extractor: "ExtractorChoice | None" = None) -> "Recognizer":
-    """A run's best checkpoint, else its latest. `extractor` makes poses from videos."""
-    # Imported here, so that `import jslr` and `jslr --help` do not start JAX.
-    from jslr import runtime
-    from jslr.evaluation.model import Model
-    from jslr.recognizer import Recognizer
+def load(model: Name, extractor: ExtractorChoice | None = None) -> Recognizer:
+    """A model file, or a run's best checkpoint. `extractor` makes poses from videos."""
+    from jslr.opening import open_model
+    from jslr.recognition.recognizer import Recognizer
 
-    runtime.enable_compilation_cache()
-    return Recognizer(Model.load(run), extractor)
+    return Recognizer(open_model(model), extractor)
+
+
+def train(
+    config: Name | ConfigDict,
+    workdir: Name | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    profile: bool = False,
+) -> Trained:
+    """Starts or resumes a run, as `jslr train` does.
+
+    `config` is a preset's name, a config file, a run, a model file or a config object.
+    `overrides` maps dotted keys to values, as in {"data.dir": "data/mine"}.
+    """
+    from jslr import experiment
+
+    return experiment.train(*experiment.resolved(config, workdir, overrides or {}), profile)
+
+
+def evaluate(
+    model: Name,
+    data: Name | None = None,
+    *,
+    split: str | None = None,
+    support: Name | None = None,
+    synonyms: Name | None = None,
+    protocol: str | None = None,
+    disjoint: str | None = None,
+    way: int | Sequence[int] = (),
+    shot: int | Sequence[int] = (),
+    episodes: int = 1000,
+    embeddings: Name | None = None,
+    extractor: ExtractorChoice | None = None,
+) -> dict[str, Any]:
+    """The dict that `jslr evaluate --json` writes. Each argument is the flag of its name."""
+    from jslr.evaluation.request import open_evaluation
+
+    ways, shots = ([each] if isinstance(each, int) else list(each) for each in (way, shot))
+    with open_evaluation(model, data, split, support, synonyms, extractor) as evaluation:
+        result = evaluation.score(protocol, disjoint, ways, shots, episodes)
+        if embeddings:
+            evaluation.clips.save(Path(embeddings))
+    return json.loads(json.dumps(result))

@@ -5,6 +5,7 @@ import difflib
 import functools
 import math
 import operator
+import os
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
@@ -90,20 +91,27 @@ def _override(config: ConfigDict, key: str, value: Any) -> None:
         hint = f"Did you mean {close[0]}?" if close else f"Its keys: {', '.join(current)}."
         raise UserError(f"The config has no key {key!r}. {hint}")
     kind = type(current[key])
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    value = tuple(value) if isinstance(value, list) else value
     *sections, name = key.split(".")
     section = functools.reduce(operator.getitem, sections, config)
     try:
-        section[name] = _parse(value, kind) if isinstance(value, str) else value
+        section[name] = _parse(value, current[key]) if isinstance(value, str) else value
     except (ValueError, SyntaxError, TypeError, KeyError):
         raise UserError(
             f"{key} takes a value like {current[key]!r} ({kind.__name__}), not {value!r}."
         ) from None
 
 
-def _parse(text: str, kind: type) -> Any:
+def _parse(text: str, current: Any) -> Any:
+    kind = type(current)
     if kind is bool:
         return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
     if kind is tuple:
+        if not text.startswith(tuple("([{'\"")) and not any(
+            type(x) in (int, float) for x in current
+        ):
+            return tuple(filter(None, text.split(",")))  # words or paths need no quotes
         value = ast.literal_eval(text)
         return tuple(value) if isinstance(value, tuple | list) else (value,)
     value = kind(text)

@@ -4,7 +4,7 @@ import contextlib
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tqdm import tqdm
@@ -37,10 +37,14 @@ def compiling(what: str) -> Iterator[None]:
 
 
 def progress(items: Iterable[Any] | None, description: str, unit: str, **options: Any) -> tqdm:
-    """A bar that stays hidden for short work and updates seldom in a log file."""
-    seconds = 0.2 if sys.stderr.isatty() else 15
-    options = {"delay": 1, "leave": False, "mininterval": seconds, **options}
+    """A bar that shows only for long work, and only in a terminal or a notebook."""
+    hidden = options.pop("disable", False) or not shows_bars()
+    options = {"delay": 1, "leave": False, "mininterval": 0.2, "disable": hidden, **options}
     return tqdm(items, description, unit=f" {unit}", dynamic_ncols=True, **options)
+
+
+def shows_bars() -> bool:
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
 
 
 def duration(seconds: float) -> str:
@@ -48,3 +52,11 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
     return f"{seconds:.0f} seconds"
+
+
+def markdown_table(rows: Sequence[Sequence[object]]) -> str:
+    """The first row is the header. Columns line up, so that it reads in a terminal too."""
+    cells = [[str(cell).replace("|", "\\|").replace("<", "&lt;") for cell in row] for row in rows]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    lines = cells[0], ["-" * width for width in widths], *cells[1:]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

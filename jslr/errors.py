@@ -1,6 +1,7 @@
 """Errors that the user can fix. The commands print them without a traceback."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -22,3 +23,17 @@ def require(condition: object, message: str) -> None:
 def choose(options: Mapping[str, T], name: str, setting: str) -> T:
     require(name in options, f"{setting} is {name!r}; choose one of {', '.join(options)}.")
     return options[name]
+
+
+@contextlib.contextmanager
+def explained(what: str, kind: type[UserError] = UserError) -> Iterator[None]:
+    """For libraries that report a damaged file or a failed write under many types of error."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        lines = str(error).split(" [source locations")[0].strip().splitlines()
+        cause = lines[0][:200] if lines else type(error).__name__
+        cause = f"{cause} is missing" if isinstance(error, KeyError) else cause
+        raise kind(f"{what}: {cause}") from error

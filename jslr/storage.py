@@ -4,13 +4,13 @@ import contextlib
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import filelock
 
-from jslr.errors import UserError, require
+from jslr.errors import UserError
 
 
 @contextlib.contextmanager
@@ -40,23 +40,6 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: Any, indent: int | None = 1) -> None:
     write_text(path, json.dumps(value, indent=indent, ensure_ascii=False) + "\n")
-
-
-def read_versioned_json(path: Path, version: int) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise UserError(f"{path} is damaged: {error}") from error
-    check_version(content, version, path)
-    return content
-
-
-def check_version(header: Mapping[str, Any], version: int, path: Path) -> None:
-    found = header.get("format_version") if isinstance(header, Mapping) else None
-    require(
-        found == version,
-        f"{path} has format version {found}, and this jslr reads version {version}. Upgrade jslr.",
-    )
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from jslr.data.batch import PADDING, ClipBatch
 from jslr.data.dataset import Dataset
 from jslr.data.packing import FrameSampling, GroupShape
 from jslr.data.poses import PoseBank
-from jslr.evaluation.embeddings import Embeddings
+from jslr.recognition.embeddings import Embeddings
 from jslr.target import Target
 from jslr.training import checkpoints
 from jslr.training.recipe import Recipe
@@ -72,7 +72,7 @@ def trainer_for(config_file, overrides=None, chunk_limit=0, **target_fields):
     """On this CPU. With `platform="gpu"`, it is planned and traced as if it were one."""
     config = load_config(config_file, overrides or {})
     target = dataclasses.replace(Target.present(), **target_fields)
-    recipe = Recipe(config, Dataset(config.data.dir).split("train"), target)
+    recipe = Recipe(config, [Dataset(config.data.dir).split("train")], target)
     return Trainer(recipe, recipe.open_loader(), chunk_limit)
 
 
@@ -144,4 +144,5 @@ def embeddings(vectors, labels, recordings=None, signers=None, sources=None):
         ids,
         np.array(list(signers or blank)),
         np.array(list(sources or blank)),
+        np.ones(len(labels), int),
     )

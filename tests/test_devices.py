@@ -68,7 +68,7 @@ def save_all(folder):
     for preset, sizes in ENCODERS.items():
         config = load_config(preset, COMMON | sizes)
         with mock.patch.object(Optimizer, "transform", lambda *_: optax.sgd(1.0)):
-            recipe = Recipe(config, noise_split(config, Path(folder, preset)), Target.present())
+            recipe = Recipe(config, [noise_split(config, Path(folder, preset))], Target.present())
         loader = recipe.open_loader()
         before = recipe.initial_state(loader)
         for devices, most in LAYOUTS:

@@ -9,11 +9,11 @@ from PIL import Image
 
 import jslr as api
 from jslr.data import synthetic
-from jslr.evaluation.calibration import calibrate
-from jslr.evaluation.dictionary import Dictionary
-from jslr.evaluation.scoring import Prototypes
 from jslr.models.similarity import Similarity
 from jslr.pose import skeleton
+from jslr.recognition.calibration import calibrate
+from jslr.recognition.dictionary import Dictionary
+from jslr.recognition.scoring import Prototypes
 from tests.helpers import assert_close, embeddings, finish, jslr, last_weights, save_pose, start
 from tests.videos import scene, write_video
 
@@ -105,7 +105,7 @@ def test_a_sign_on_top_of_another_is_warned_of(finished_run, new_signs, tmp_path
     shutil.copytree(new_signs / "new-sign-001", tmp_path / "more" / "=copy")
     capsys.readouterr()
     assert jslr("enroll", finished_run, tmp_path / "more", "--out", tmp_path / "d") == 0
-    assert "'=copy' lies on top of 'new-sign-001'" in capsys.readouterr().err
+    assert "'=copy' and 'new-sign-001' look alike" in capsys.readouterr().err
 
 
 def test_a_dictionary_survives_other_weights_and_a_failed_write(

@@ -14,8 +14,8 @@ from jslr.data.frames import FrameSource
 from jslr.data.packing import FrameSampling
 from jslr.data.poses import PoseBank
 from jslr.errors import UserError
-from jslr.evaluation.embedder import Embedder
 from jslr.models.build import build_encoder
+from jslr.recognition.embedder import Embedder
 from jslr.target import Target
 from jslr.training import checkpoints
 from jslr.training import trainer as trainer_module

@@ -31,7 +31,7 @@ def test_the_bank_holds_each_clip_under_its_number(tmp_path, settings):
     lengths = [3, 700, 1, 2100, 40, 1100, 700, 1100, 1100, 5]
     clips = [random_clip(seed, frames) for seed, frames in enumerate(lengths)]
     clips[1].scores[100:, 91:] = 0
-    bank = read_bank(split_of(tmp_path / "data", clips), settings)
+    bank = read_bank((split_of(tmp_path / "data", clips), settings))
     for number, (clip, length) in enumerate(zip(clips, bank.lengths, strict=True)):
         held = bank.gather(np.full(length, number), np.arange(length))
         np.testing.assert_array_equal(held, normalise(clip, settings), strict=True)
@@ -43,7 +43,7 @@ def test_short_clips_are_not_padded_to_a_long_one(tmp_path):
         split = split_of(tmp_path / name, [random_clip(frames=frames) for frames in lengths])
         tracemalloc.start()
         try:
-            read_bank(split, HANDS)
+            read_bank((split, HANDS))
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
@@ -53,15 +53,15 @@ def test_short_clips_are_not_padded_to_a_long_one(tmp_path):
 
 def test_blank_clips_are_counted_and_the_first_is_named(tmp_path, capsys):
     split = split_of(tmp_path / "data", [random_clip(), handless(3), handless(9)])
-    bank = read_bank(split, HANDS)
-    assert "2 clips show no joint that the run reads, as clip1." in capsys.readouterr().err
+    bank = read_bank((split, HANDS))
+    assert "2 clips show no joint that the model reads, such as clip1." in capsys.readouterr().err
     assert bank.lengths.tolist() == [6, 1, 1]
     assert not bank.gather(np.array([1, 2]), np.array([0, 0])).any()
 
 
 def test_a_split_of_blank_clips_is_refused(tmp_path):
     with pytest.raises(UserError, match="No train clip shows a joint"):
-        read_bank(split_of(tmp_path / "data", [handless(3), handless(4)]), HANDS)
+        read_bank((split_of(tmp_path / "data", [handless(3), handless(4)]), HANDS))
 
 
 @pytest.mark.parametrize("fault", ["cut off", "overwritten", "from another dataset"])
@@ -77,4 +77,4 @@ def test_a_damaged_shard_is_refused_by_name(tmp_path, fault):
         split_of(tmp_path / "other", [random_clip(seed, 31) for seed in range(8)])
         shutil.copy(tmp_path / "other" / shard.name, shard)
     with pytest.raises(UserError, match=f"{shard.name} is damaged"):
-        read_bank(split, HANDS)
+        read_bank((split, HANDS))

@@ -9,8 +9,8 @@ import pytest
 from jslr.data.batch import Targets
 from jslr.data.episodes import twin_families
 from jslr.errors import UserError
-from jslr.evaluation.embedder import Embedder
 from jslr.models.similarity import DISTANCES, Similarity
+from jslr.recognition.embedder import Embedder
 from jslr.training import feed
 from jslr.training.objectives import PrototypeLoss
 from jslr.training.stepper import Stepper

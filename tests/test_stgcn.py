@@ -7,10 +7,10 @@ import numpy as np
 from jslr.data.batch import PADDING
 from jslr.data.packing import FrameSampling
 from jslr.data.poses import PoseBank
-from jslr.evaluation.embedder import Embedder
 from jslr.models.layers import Compute
 from jslr.models.stgcn import STGCN
 from jslr.pose.skeleton import JOINT_SETS
+from jslr.recognition.embedder import Embedder
 from jslr.target import Target
 from tests.helpers import assert_close, packed, random_variables
 

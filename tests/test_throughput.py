@@ -57,7 +57,7 @@ def test_two_processes_match_two_devices_and_resume_on_one(config_file, tmp_path
 def test_the_cuda_step_multiplies_in_bfloat16_without_host_callbacks(dataset, plan):
     config = load_config("stgcn_200way", {"episode.way": 8, "episode.group_size": 12})
     target = dataclasses.replace(Target.present(), platform="gpu")
-    recipe = Recipe(config, Dataset(dataset).split("train"), target)
+    recipe = Recipe(config, [Dataset(dataset).split("train")], target)
     loader = recipe.open_loader()
     feed = Feed(recipe, loader, loader.source, plan)
     state = abstract(recipe.abstract_state(loader), target.replicated)

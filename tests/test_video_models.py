@@ -96,7 +96,7 @@ def test_only_sampled_frames_are_decoded_and_stay_bytes(motion, monkeypatch):
         frame_data, "decode_frame", lambda *args: decoded.append(1) or decode(*args)
     )
     config = load_config("slowfast_lsa64", SMALL | EPISODE | {"frames.count": 4})
-    recipe = Recipe(config, Dataset(motion / "data").split("train"), Target.present())
+    recipe = Recipe(config, [Dataset(motion / "data").split("train")], Target.present())
     clips = recipe.open_loader().episode(1).clips
     assert clips.frames.dtype == np.uint8 and len(decoded) == 8 * 4
     assert clips.frames.any((3, 4, 5)).all()  # no blank frame gives a clip's length away

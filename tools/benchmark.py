@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from jslr import console, storage
-from jslr.benchmark.report import markdown_table, spread, table_rows
+from jslr.benchmark.report import spread, table_rows
 from jslr.cli import options
 from jslr.cli.huge_pages import restart_with_huge_pages
 from jslr.config import load_config
+from jslr.console import markdown_table
 
 ROOT = Path(__file__).resolve().parent.parent
 BASELINES = {"eager": [], "compile": ["--compile"]}

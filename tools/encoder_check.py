@@ -37,7 +37,7 @@ def precision(config: ConfigDict, split: Split) -> dict[str, float]:
     if "video" in config:  # untrained, a deep backbone magnifies any rounding beyond recognition
         config = copy.deepcopy(config)
         config.model.depths, config.video.size = (1,) * len(config.model.depths), 64
-    recipe = Recipe(config, split, Target.present())
+    recipe = Recipe(config, [split], Target.present())
     loader = recipe.open_loader()
     state, group = recipe.initial_state(loader), loader.episode(1, np.array([0]))
     # A residual branch starts at 0, where it would hide its errors.
@@ -93,7 +93,7 @@ def main() -> None:
     config = load_config(args.config, overrides)
     with tempfile.TemporaryDirectory() as scratch:
         split = random_split(config, Path(scratch) / "data")
-        recipe = Recipe(config, split, Target.present())
+        recipe = Recipe(config, [split], Target.present())
         loader = recipe.open_loader()
         with concurrent.futures.ThreadPoolExecutor() as pool:  # each spends its time compiling
             compared = pool.submit(precision, config, split)

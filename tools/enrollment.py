@@ -8,10 +8,11 @@ from scipy.stats import mannwhitneyu
 from jslr.cli import reporting_errors
 from jslr.data.labels import UNKNOWN, label_numbers
 from jslr.errors import require
+from jslr.evaluation import compare
 from jslr.evaluation.accuracy import accuracies
-from jslr.evaluation.embeddings import Embeddings
 from jslr.evaluation.evaluate import Evaluation
-from jslr.evaluation.scoring import Prototypes, rank
+from jslr.recognition.embeddings import Embeddings
+from jslr.recognition.scoring import Prototypes, rank
 
 SIGNS, SHOTS, BINS = 20, 3, 10
 
@@ -22,7 +23,7 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
 
 
 def measure(evaluation: Evaluation, with_trained: bool) -> list[object]:
-    clips, trained = evaluation.clips, evaluation.model.training_dictionary()
+    clips, trained = evaluation.clips, evaluation.model.trained_signs()
     clips = clips[np.random.default_rng(0).permutation(len(clips))]
     signs = list(dict.fromkeys(clips.labels))
     require(len(signs) > SIGNS, f"The split needs over {SIGNS} signs.")
@@ -51,7 +52,7 @@ def measure(evaluation: Evaluation, with_trained: bool) -> list[object]:
         mannwhitneyu(closeness[known], closeness[~known]).statistic / known.sum() / (~known).sum()
     )
     return [
-        *(result["queries"], tables.top1([result]), tables.mean([result["top5"]])),
+        *(result["queries"], compare.top1([result]), compare.mean([result["top5"]])),
         f"{calibration_error(confidence[known], ranks[known] == 0):.3f}",
         f"{auroc:.3f}",
         f"{accepted[known].mean():.0%} / {accepted[~known].mean():.0%}",

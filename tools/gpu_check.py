@@ -15,9 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from jslr import console, storage
-from jslr.benchmark.report import markdown_table, spread
+from jslr.benchmark.report import spread
 from jslr.cli import reporting_errors
 from jslr.config import load_config
+from jslr.console import markdown_table
 from jslr.cores import usable_cores
 from jslr.errors import require
 from jslr.models.build import build_encoder

@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("--config", default="fast_200way", help="a preset's name, or a file")
     args = parser.parse_args()
     split = Dataset(args.dataset).split("train")
-    recipe = Recipe(load_config(args.config), split, Target.present())
+    recipe = Recipe(load_config(args.config), [split], Target.present())
 
     started = time.perf_counter()
     loader = recipe.open_loader()

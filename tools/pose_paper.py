@@ -7,6 +7,7 @@ from pathlib import Path
 import tables
 
 from jslr.cli import reporting_errors
+from jslr.evaluation import compare
 from jslr.evaluation.evaluate import Evaluation, choose_split
 
 # Top-1, top-5 and top-10 on WLASL-2000's test split.
@@ -22,7 +23,7 @@ HEADER = ("run", "method", "queries", "top-1", "top-5", "top-10", "published")
 
 def rows(name: str, group: list[Evaluation]) -> list[list[object]]:
     model, results = group[0].model, [evaluation.global_() for evaluation in group]
-    methods = {f"{model.run.config.episode.way}-way prototypes": results}
+    methods = {f"{model.config.episode.way}-way prototypes": results}
     if model.classifier:
         methods = {
             "classifier, head": [each["head"] for each in results],
@@ -31,8 +32,8 @@ def rows(name: str, group: list[Evaluation]) -> list[list[object]]:
     same_data = (results[0]["queries"], results[0]["classes"]) == WLASL_TEST
     return [
         [
-            *(name, method, scores[0]["queries"], tables.top1(scores)),
-            *(tables.mean([score[key] for score in scores]) for key in ("top5", "top10")),
+            *(name, method, scores[0]["queries"], compare.top1(scores)),
+            *(compare.mean([score[key] for score in scores]) for key in ("top5", "top10")),
             PUBLISHED.get(method, "") if same_data else "other data",
         ]
         for method, scores in methods.items()
@@ -54,7 +55,7 @@ def main() -> None:
     tables.print_table("Episode width", HEADER, by_way)
 
     if args.cross:
-        split = choose_split(next(iter(groups.values()))[0].model.run, args.cross, None)
+        split = choose_split(next(iter(groups.values()))[0].model, args.cross, None)
         moved = {
             name: [dataclasses.replace(each, split=split) for each in group]
             for name, group in groups.items()

@@ -9,6 +9,7 @@ import tables
 
 from jslr.cli import reporting_errors
 from jslr.errors import UserError
+from jslr.evaluation import compare
 from jslr.evaluation.evaluate import Evaluation
 
 WAYS, SHOTS = (5, 10), (1, 5, 10)
@@ -17,14 +18,14 @@ LSA64_TEST = 600, 12  # clips, classes
 
 
 def is_published(evaluation: Evaluation) -> bool:
-    config, labels = evaluation.model.run.config, evaluation.split.labels
+    config, labels = evaluation.model.config, evaluation.split.labels
     same_data = (len(labels), len(set(labels))) == LSA64_TEST
     return same_data and (config.model.name, config.episode.way) == ("slowfast", 5)
 
 
 def episodes(group: list[Evaluation], way: int, shot: int) -> str:
     try:
-        ours = tables.top1([evaluation.episodic([way], [shot]) for evaluation in group])
+        ours = compare.top1([evaluation.episodic([way], [shot]) for evaluation in group])
     except UserError:
         return "too few clips"
     published = PUBLISHED_EPISODES.get((way, shot)) if is_published(group[0]) else None
@@ -33,17 +34,17 @@ def episodes(group: list[Evaluation], way: int, shot: int) -> str:
 
 def backbone(name: str, group: list[Evaluation]) -> list[object]:
     model, full = group[0].model, [evaluation.full() for evaluation in group]
-    geometry, size = [evaluation.geometry() for evaluation in group], model.run.config.episode
+    geometry, size = [evaluation.geometry() for evaluation in group], model.config.episode
     return [
         name,
         f"{size.way}/{size.shot}/{size.query}",
         f"{sum(leaf.size for leaf in jax.tree.leaves(model.variables['params'])):,}",
         full[0]["queries"],
-        tables.top1(full),
-        tables.top1([result["with_own_clip"] for result in full]),
+        compare.top1(full),
+        compare.top1([result["with_own_clip"] for result in full]),
         PUBLISHED_FULL if is_published(group[0]) else "",
         *(
-            tables.mean([each[key] for each in geometry], 1, 3) if key in geometry[0] else ""
+            compare.mean([each[key] for each in geometry], 1, 3) if key in geometry[0] else ""
             for key in ("pcdr", "icdr", "prc")
         ),
     ]
@@ -52,7 +53,7 @@ def backbone(name: str, group: list[Evaluation]) -> list[object]:
 def folds(name: str, group: list[Evaluation]) -> list[object]:
     by_fold = list(zip(*(evaluation.kfold()["folds"] for evaluation in group), strict=True))
     means = [math.fsum(seeds) / len(seeds) for seeds in by_fold]
-    return [name, ", ".join(map(tables.mean, by_fold)), tables.mean(means)]
+    return [name, ", ".join(map(compare.mean, by_fold)), compare.mean(means)]
 
 
 def main() -> None:

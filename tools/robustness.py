@@ -8,6 +8,7 @@ import tables
 from jslr.cli import reporting_errors
 from jslr.data.records import decode_pose
 from jslr.errors import ClipError
+from jslr.evaluation import compare
 from jslr.evaluation.evaluate import Evaluation
 from jslr.evaluation.protocols import Scorer
 from jslr.pose.clip import PoseClip
@@ -65,7 +66,7 @@ def main() -> None:
     rows = [
         [
             change,
-            *(tables.top1([score(each, change) for each in group]) for group in groups.values()),
+            *(compare.top1([score(each, change) for each in group]) for group in groups.values()),
         ]
         for change in CHANGES
     ]

@@ -70,7 +70,7 @@ def main() -> None:
     config = load_config(args.config, args.overrides)
     target = h100.absent_target(args.devices, int(1e9 * (args.memory or 0)) or h100.MEMORY)
     with tempfile.TemporaryDirectory() as scratch:
-        recipe = Recipe(config, random_split(config, Path(scratch) / "data"), target)
+        recipe = Recipe(config, [random_split(config, Path(scratch) / "data")], target)
         loader = recipe.open_loader()
         cpu, wall = time.process_time(), time.perf_counter()
         trainer = Trainer(recipe, loader)

@@ -22,7 +22,7 @@ from jslr.cores import usable_cores
 from jslr.data.batch import PADDING
 from jslr.data.loader import prefetched
 from jslr.data.packing import ClipSource
-from jslr.evaluation.embedder import Embedder
+from jslr.recognition.embedder import Embedder
 from jslr.target import Target
 from jslr.training.recipe import Recipe
 from jslr.training.step import State
@@ -38,7 +38,7 @@ def measure(config: ConfigDict, seconds: float, profile: Path | None = None) -> 
     """Each rate is measured for about `seconds`, and over at least three steps."""
     with tempfile.TemporaryDirectory() as scratch:
         target = Target.present()
-        recipe = Recipe(config, random_split(config, Path(scratch) / "data"), target)
+        recipe = Recipe(config, [random_split(config, Path(scratch) / "data")], target)
         loader, compute = recipe.open_loader(), recipe.learner.encoder.compute
         state = recipe.initial_state(loader)
         with _empty_cache(f"{scratch}/cache"):

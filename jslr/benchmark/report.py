@@ -1,17 +1,10 @@
 """A benchmark's figures in words."""
 
-from collections.abc import Sequence
 from typing import Any
 
 
 def spread(rates: dict[str, float]) -> str:
     return f"{rates['median']:.3g} ({rates['min']:.3g} to {rates['max']:.3g})"
-
-
-def markdown_table(rows: Sequence[Sequence[str]]) -> str:
-    """The first row is the header."""
-    lines = rows[0], ["---"] * len(rows[0]), *rows[1:]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def table_rows(figures: dict[str, Any]) -> dict[str, str]:

@@ -6,17 +6,31 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from jslr.cli import benchmark, enroll, evaluate, export, inspect, predict, prepare, report, train
+from jslr import __version__
+from jslr.cli import (
+    benchmark,
+    compare,
+    enroll,
+    evaluate,
+    export,
+    inspect,
+    predict,
+    prepare,
+    report,
+    train,
+)
 from jslr.cli.huge_pages import restart_with_huge_pages
 from jslr.cli.options import split_overrides
 from jslr.errors import UserError
 
-COMMANDS = (prepare, inspect, train, evaluate, report, enroll, predict, export, benchmark)
+COMMANDS = (prepare, inspect, train, evaluate, report, compare, enroll, predict, export, benchmark)
+_STEPPING = (["train"], ["benchmark"])  # these gain from huge pages
 
 
 def launch(*command: str) -> NoReturn:
     """The entry point of a process, which runs `command` with the process's arguments."""
-    restart_with_huge_pages()
+    if [*command, *sys.argv[1:]][:1] in _STEPPING:
+        restart_with_huge_pages()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may be beyond the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(main([*command, *sys.argv[1:]]))
@@ -24,6 +38,7 @@ def launch(*command: str) -> NoReturn:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("jslr", description="Few-shot recognition of isolated signs.")
+    parser.add_argument("--version", action="version", version=f"jslr {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in COMMANDS:
         name, text = command.__name__.rpartition(".")[2], command.__doc__ or ""
@@ -38,6 +53,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = parser.parse_args(rest, argparse.Namespace(overrides=overrides))
         if overrides and "config" not in args:
             parser.error("this command takes no --config.KEY flags")
+        if {"config", "model", "models"} & vars(args).keys():
+            from jslr import runtime
+
+            runtime.enable_compilation_cache()
         args.command(args)
 
     return reporting_errors(run)

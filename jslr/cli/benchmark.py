@@ -19,7 +19,6 @@ def run(args: argparse.Namespace) -> None:
     from jslr.benchmark.report import table_rows
     from jslr.config import load_config
 
-    runtime.enable_compilation_cache()
     runtime.enlarge_gpu_pool()
     figures = measure(load_config(args.config, args.overrides), args.seconds, args.profile)
     print(f"{args.config} on {figures['device']}, {figures['dtype']}")

@@ -11,7 +11,7 @@ _LOCK_SECONDS = 600
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_run(parser)
+    options.add_model(parser)
     parser.add_argument(
         "examples",
         type=Path,
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a file, extended if it exists",
     )
     parser.add_argument(
-        "--with-trained", action="store_true", help="add the signs that the run trained on"
+        "--with-trained", action="store_true", help="add the signs that the model trained on"
     )
     parser.add_argument("--remove", nargs="+", default=[], metavar="SIGN")
     parser.add_argument(
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from jslr import storage
-    from jslr.evaluation.dictionary import Dictionary
+    from jslr.recognition.dictionary import Dictionary
 
     changes = args.examples or args.remove or args.with_trained
     require(changes or args.list, "Give EXAMPLES, --with-trained, --remove or --list.")
@@ -57,11 +57,11 @@ def run(args: argparse.Namespace) -> None:
 def _update(args: argparse.Namespace) -> None:
     from jslr import console
 
-    recognizer = jslr.load(args.run, options.extractor_choice(args))
+    recognizer = jslr.load(args.model, options.extractor_choice(args))
     stored = recognizer.dictionary(args.out) if args.out.exists() or args.remove else None
     dictionary = stored.without(args.remove) if stored and args.remove else stored
     if args.with_trained:
-        trained = recognizer.dictionary()
+        trained = recognizer.model.trained_signs()
         dictionary = dictionary.with_examples(trained.examples) if dictionary else trained
     if args.examples:
         before = dictionary.signs if dictionary else {}
@@ -69,11 +69,13 @@ def _update(args: argparse.Namespace) -> None:
             args.examples, dictionary, lambda error: console.note(f"Skipped {error}")
         )
         new = [sign for sign in dictionary.signs if sign not in before]
-        for sign, other in recognizer.overlaps(dictionary, new):
-            console.note(f"Warning: {sign!r} lies on top of {other!r}, so the two may be confused.")
+        for sign, other in sorted(
+            set(map(tuple, map(sorted, recognizer.overlaps(dictionary, new))))
+        ):
+            console.note(f"Warning: {sign!r} and {other!r} look alike, so they may be confused.")
     assert dictionary is not None
     changed = stored is None or args.remove or len(dictionary.examples) != len(stored.examples)
     if changed:
         dictionary.save(args.out)
-    size = f"{len(dictionary.signs)} signs from {len(dictionary.examples)} clips"
+    size = f"{len(dictionary.signs)} signs from {sum(dictionary.signs.values())} clips"
     print(f"{args.out} holds {size}{'.' if changed else '; nothing was new.'}")

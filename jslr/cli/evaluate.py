@@ -1,10 +1,10 @@
-"""Score a run on a split of a dataset."""
+"""Score a model on a split of a dataset."""
 
 import argparse
 from pathlib import Path
 
+import jslr
 from jslr.cli import options
-from jslr.errors import require
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,30 +40,9 @@ def run(args: argparse.Namespace) -> None:
     from jslr import storage
     from jslr.evaluation.wording import describe
 
-    evaluation = options.open_evaluation(args)
-    protocol = args.protocol or (
-        "episodic" if args.way or args.shot else evaluation.default_protocol
-    )
-    for flag, given, protocols in (
-        ("--way and --shot", args.way or args.shot, ["episodic"]),
-        ("--support", args.support, ["global"]),
-        ("--disjoint", args.disjoint, ["global", "full"]),
-        ("--synonyms", args.synonyms, ["global", "full", "kfold", "head"]),
-    ):
-        require(
-            not given or protocol in protocols,
-            f"{flag} can be used with --protocol {' or '.join(protocols)}, not {protocol}.",
-        )
-    score = {
-        "global": lambda: evaluation.global_(args.disjoint),
-        "episodic": lambda: evaluation.episodic(args.way, args.shot, args.episodes),
-        "full": lambda: evaluation.full(args.disjoint),
-        "kfold": evaluation.kfold,
-        "head": evaluation.head,
-    }[protocol]
-    result = score() | evaluation.geometry()
+    flags = "split", "support", "synonyms", "protocol", "disjoint", "way", "shot", "episodes"
+    given = {flag: getattr(args, flag) for flag in (*flags, "embeddings")}
+    result = jslr.evaluate(args.model, args.data, extractor=options.extractor_choice(args), **given)
     print(describe(result))
     if args.json:
         storage.write_json(args.json, result)
-    if args.embeddings:
-        evaluation.clips.save(args.embeddings)

@@ -1,4 +1,4 @@
-"""Write preprocessing, encoder and dictionary as one StableHLO file that runs without jslr."""
+"""Write a model as one file: FILE.jslr for jslr, or FILE.stablehlo to run with JAX alone."""
 
 import argparse
 from pathlib import Path
@@ -8,17 +8,14 @@ from jslr.cli import options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_run(parser)
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE")
+    options.add_model(parser)
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help="its suffix picks the form"
+    )
     options.add_dictionary(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from jslr import storage
-    from jslr.export import export
-
-    recognizer = jslr.load(args.run)
-    serialized = export(recognizer, recognizer.dictionary(args.dictionary))
-    with storage.replacing(args.out) as file:
-        file.write(serialized)
-    print(f"Wrote {args.out}. Load it with jax.export.deserialize.")
+    recognizer = jslr.load(args.model)
+    recognizer.export(args.out, args.dictionary and recognizer.dictionary(args.dictionary))
+    print(f"Wrote {args.out} ({args.out.stat().st_size / 1e6:.1f} MB).")

@@ -3,13 +3,9 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jslr.errors import require
 from jslr.ingest.extractors import DEFAULT_PRESET, PRESETS, ExtractorChoice
-
-if TYPE_CHECKING:
-    from jslr.evaluation.evaluate import Evaluation
 
 _PREFIX = "--config."
 
@@ -23,7 +19,7 @@ def positive(text: str) -> int:
 def add_extractor(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
     group = parser.add_argument_group("poses from video (needs the 'pose' extra)")
     group.add_argument(
-        "--extractor", choices=PRESETS, help=f"default: the run's, or {DEFAULT_PRESET}"
+        "--extractor", choices=PRESETS, help=f"default: the model's, or {DEFAULT_PRESET}"
     )
     group.add_argument("--detector-model", type=Path, metavar="ONNX", help="a local YOLOX")
     group.add_argument("--pose-model", type=Path, metavar="ONNX", help="a local whole-body RTMPose")
@@ -35,14 +31,24 @@ def extractor_choice(args: argparse.Namespace) -> ExtractorChoice:
     return ExtractorChoice(args.extractor, args.detector_model, args.pose_model, args.device)
 
 
-def add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN", help="the workdir of a training run")
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a training run's folder, or a .jslr file")
+
+
+def add_clips_to_score(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data",
+        type=Path,
+        metavar="DATASET",
+        help="a dataset, or any source that prepare takes; default: the run's own",
+    )
+    parser.add_argument("--split", help="default: test, or val where there is no test")
 
 
 def add_evaluation(parser: argparse.ArgumentParser) -> None:
-    add_run(parser)
-    parser.add_argument("--data", type=Path, metavar="DATASET", help="default: the run's own")
-    parser.add_argument("--split", help="default: test, or val where there is no test")
+    add_model(parser)
+    add_clips_to_score(parser)
+    add_extractor(parser)
     parser.add_argument(
         "--support", type=Path, metavar="DATASET", help="its train split makes the prototypes"
     )
@@ -54,23 +60,11 @@ def add_evaluation(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def open_evaluation(args: argparse.Namespace) -> "Evaluation":
-    from jslr import runtime
-    from jslr.evaluation.evaluate import Evaluation, choose_split
-    from jslr.evaluation.model import Model
-    from jslr.evaluation.synonyms import Synonyms
-
-    runtime.enable_compilation_cache()
-    synonyms = Synonyms.read(args.synonyms) if args.synonyms else None
-    model = Model.load(args.run)
-    return Evaluation(model, choose_split(model.run, args.data, args.split), args.support, synonyms)
-
-
 def add_dictionary(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dictionary",
         type=Path,
-        help="from `jslr enroll`; default: the signs that the run trained on",
+        help="from `jslr enroll`; default: the model's own signs",
     )
 
 

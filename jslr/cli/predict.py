@@ -10,7 +10,7 @@ from jslr.errors import ClipError, require
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_run(parser)
+    options.add_model(parser)
     parser.add_argument(
         "clips",
         type=Path,
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
         faults.append(error)
         console.note(str(error))
 
-    recognizer = jslr.load(args.run, options.extractor_choice(args))
+    recognizer = jslr.load(args.model, options.extractor_choice(args))
     predictions = recognizer.predict(paths, recognizer.dictionary(args.dictionary), args.top, skip)
     for prediction in predictions:
         print(prediction.clip + ("" if prediction.known else ": no sign is close"))

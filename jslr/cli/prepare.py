@@ -65,18 +65,13 @@ def _part(text: str) -> slice:
 def run(args: argparse.Namespace) -> None:
     from jslr.data.dataset import Origin
     from jslr.ingest.prepare import extract_share, prepare
-    from jslr.ingest.readers import ClipReader, is_video
+    from jslr.ingest.readers import ClipReader
     from jslr.ingest.sources import list_clips
 
     require(args.size <= 2048 and args.size % 2 == 0, "--size must be even, and 2048 at most.")
     entries = list_clips(args.source, args.subset, args.split_by == "signer")
-    choice = options.extractor_choice(args)
-    extracts = args.modality == "pose" and any(
-        is_video(each) and each.path.exists() for each in entries
-    )
-    reader = ClipReader(
-        Origin(args.modality, choice.identity if extracts else "", args.size, args.fit), choice
-    )
+    origin = Origin(args.modality, size=args.size, fit=args.fit)
+    reader = ClipReader.of(entries, origin, options.extractor_choice(args))
     if args.preview:
         from jslr.ingest.preview import preview
 
@@ -84,4 +79,4 @@ def run(args: argparse.Namespace) -> None:
     elif args.part:
         print(extract_share(entries[args.part], reader, args.out, args.workers))
     else:
-        print(prepare(entries, reader, args.out, args.overwrite, args.workers))
+        print(prepare(entries, reader, args.out, args.overwrite, args.workers).summary)

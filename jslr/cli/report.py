@@ -1,4 +1,4 @@
-"""Write one self-contained HTML page on a run: its curves, its accuracy and its errors."""
+"""Write one self-contained HTML page on a model: its curves, its accuracy and its errors."""
 
 import argparse
 from pathlib import Path
@@ -19,6 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from jslr import storage
     from jslr.evaluation.report.page import render
+    from jslr.evaluation.request import open_evaluation
 
-    storage.write_text(args.out, render(options.open_evaluation(args), args.signs))
+    given = args.model, args.data, args.split, args.support, args.synonyms
+    with open_evaluation(*given, options.extractor_choice(args)) as evaluation:
+        storage.write_text(args.out, render(evaluation, args.signs))
     print(f"Wrote {args.out}.")

@@ -6,6 +6,7 @@ With a run's folder as --config, it takes that run's config, and by default resu
 import argparse
 from pathlib import Path
 
+import jslr
 from jslr.cli import options
 
 
@@ -22,23 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from jslr.config import load_config, overridden, preset_names
-    from jslr.training.run import RUN_FILE, Run
-
-    # Asking for a number of steps overrules a config that counts in epochs.
-    overrides = ({"epochs": 0} if "steps" in args.overrides else {}) | args.overrides
-    named = Path(args.config)
-    if args.config not in preset_names() and (named / RUN_FILE).is_file():
-        config, workdir = overridden(Run.open(named).config, overrides), named
-    else:
-        config, workdir = load_config(args.config, overrides), Path("runs") / named.stem
-
     from jslr import cluster, runtime
 
-    runtime.enable_compilation_cache()
     runtime.enlarge_gpu_pool()
     cluster.join_hosts(args.coordinator, args.num_processes, args.process_id)
-
-    from jslr.experiment import train
-
-    train(config, args.workdir or workdir, args.profile)
+    jslr.train(args.config, args.workdir, args.overrides, profile=args.profile)

@@ -20,6 +20,23 @@ class ClipBatch(NamedTuple):
     ids: Array  # (groups, rows, frames): each frame's slot in its group, or PADDING
     filled: Array  # (groups, slots): whether the slot holds a clip
     keys: Array = None  # (groups,): random keys for dropout, in training only
+    longest: int | None = None  # the most frames of a clip, as an encoder of your own is told
+
+    def padded(self) -> tuple[Array, Array]:
+        """Every clip in a row of its own, (clips, frames, ...), and which of its frames are real.
+
+        An empty slot repeats its group's first clip, so that no mean over a mask is 0 / 0.
+        """
+        xp, (groups, slots) = self.ids.__array_namespace__(), self.filled.shape
+        shown = xp.where(self.filled, xp.arange(slots), 0)
+        member = self.ids.reshape(groups, 1, -1) == shown[..., None]
+        steps = xp.arange(self.longest or self.ids.shape[2])
+        mask = steps < xp.maximum(member.sum(-1, keepdims=True), 1)
+        places = (member.argmax(-1)[..., None] + steps) * mask
+        rows = self.frames.reshape(groups, -1, *self.frames.shape[3:])
+        frames = rows[xp.arange(groups)[:, None, None], places].reshape(-1, *rows.shape[2:])
+        frames = xp.where(mask.reshape(-1, *[1] * (frames.ndim - 1)), frames, 0)
+        return frames.reshape(-1, len(steps), *rows.shape[2:]), mask.reshape(-1, len(steps))
 
 
 class Targets(NamedTuple):

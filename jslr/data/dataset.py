@@ -8,14 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from array_record.python.array_record_module import ArrayRecordReader
 
-from jslr import storage
-from jslr.data.example import Example
+from jslr import formats
 from jslr.data.labels import label_numbers
 from jslr.errors import UserError, require
 
-FORMAT_VERSION = 1
 INDEX_FILE = "jslr.json"
 SPLITS = ("train", "val", "test")
 _USUAL_SHARE = 0.05  # a part in fewer training clips than this is too rare to learn
@@ -56,12 +53,18 @@ class Split:
         return len(self.labels)
 
     @property
+    def label_names(self) -> np.ndarray:
+        return np.array(self.dataset.labels)[self.labels]
+
+    @property
     def usual_parts(self) -> tuple[str, ...]:
         counts = sorted(self.part_counts.items())
         return tuple(part for part, count in counts if count >= _USUAL_SHARE * len(self))
 
     def record(self, clip: int) -> Any:
         """The feature map of one clip's `Example` message."""
+        from jslr.data.example import Example  # predicting reads no shard, so it is spared both
+
         try:
             with self._lock:
                 (serialized,) = self._reader.read([clip])
@@ -73,7 +76,9 @@ class Split:
         return UserError(f"{self._path} is damaged ({fault}). Prepare it again.")
 
     @functools.cached_property
-    def _reader(self) -> ArrayRecordReader:
+    def _reader(self) -> Any:
+        from array_record.python.array_record_module import ArrayRecordReader
+
         return ArrayRecordReader(str(self._path), "readahead_buffer_size:0,max_parallelism:0")
 
 
@@ -85,7 +90,7 @@ class Dataset:
             f"{path or 'DATASET'}`,\nor try generated signs with `jslr train --config demo`.",
         )
         self.path = Path(path).resolve()
-        index = storage.read_versioned_json(self.path / INDEX_FILE, FORMAT_VERSION)
+        index = formats.read_json("dataset", self.path / INDEX_FILE)
         self.origin = Origin(**index["origin"])
         self.fingerprint: str = index["fingerprint"]
         self.labels: list[str] = index["labels"]

@@ -60,12 +60,19 @@ class EpisodeSampler:
     """A class takes part if it has `min_shot` + 1 clips: supports first, but always a query."""
 
     def __init__(
-        self, index: ClassIndex, size: EpisodeSize, names: Sequence[str], min_shot: int = 1
+        self,
+        index: ClassIndex,
+        size: EpisodeSize,
+        names: Sequence[str],
+        min_shot: int = 1,
+        classes: np.ndarray | None = None,
     ) -> None:
+        """It draws among `classes`, by default all."""
         self.size, self._index = size, index
-        self._eligible = np.flatnonzero(index.counts > min_shot)
+        among = np.isin(index.classes, index.classes if classes is None else classes)
+        self._eligible = np.flatnonzero(among & (index.counts > min_shot))
         if len(self._eligible) < size.way:
-            raise UserError(_shortage(index, size.way, min_shot + 1, names))
+            raise UserError(_shortage(index, among, size.way, min_shot + 1, names))
 
     @property
     def most_clips(self) -> int:
@@ -98,13 +105,13 @@ class EpisodeSampler:
 class BatchSampler:
     """For the classifier: as many clips as an episode has, all queries, in shuffled epochs."""
 
-    def __init__(self, clips: int, size: EpisodeSize, seed: int) -> None:
+    def __init__(self, clips: np.ndarray, size: EpisodeSize, seed: int) -> None:
         self.size, self._clips, self._seed = size, clips, seed
-        self.most_clips = min(clips, size.way * (size.shot + size.query))
+        self.most_clips = min(len(clips), size.way * (size.shot + size.query))
 
     def episode(self, rng: np.random.Generator, number: int) -> Draw:
         epochs, places = np.divmod(
-            max(number - 1, 0) * self.most_clips + np.arange(self.most_clips), self._clips
+            max(number - 1, 0) * self.most_clips + np.arange(self.most_clips), len(self._clips)
         )
         orders = [
             np.random.default_rng([self._seed, epoch, 1]).permutation(self._clips)
@@ -112,6 +119,23 @@ class BatchSampler:
         ]
         clips = np.stack(orders)[epochs - epochs[0], places]
         return Draw(np.zeros((1, 1, 0), int), clips[None, None])
+
+
+class MixedSampler:
+    """Each episode comes from one of the samplers, chosen at random by their weights."""
+
+    def __init__(
+        self, samplers: Sequence[BatchSampler | EpisodeSampler], weights: Sequence[float]
+    ) -> None:
+        self._samplers, self._chances = samplers, np.divide(weights, sum(weights))
+        self.size = max((each.size for each in samplers), key=lambda size: size.way)
+        self.most_clips = max(each.most_clips for each in samplers)
+
+    def episode(self, rng: np.random.Generator, number: int) -> Draw:
+        return self._samplers[rng.choice(len(self._chances), p=self._chances)].episode(rng, number)
+
+
+Sampler = BatchSampler | EpisodeSampler | MixedSampler
 
 
 def _distinct_below(rng: np.random.Generator, limits: np.ndarray, size: int) -> np.ndarray:
@@ -133,9 +157,11 @@ def _among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     return others.take(others.searchsorted(values), mode="clip") == values
 
 
-def _shortage(index: ClassIndex, way: int, needed: int, names: Sequence[str]) -> str:
-    small = np.flatnonzero(index.counts < needed)
-    usable = len(index.classes) - len(small)
+def _shortage(
+    index: ClassIndex, among: np.ndarray, way: int, needed: int, names: Sequence[str]
+) -> str:
+    small = np.flatnonzero(among & (index.counts < needed))
+    usable = among.sum() - len(small)
     listed = [f"{names[index.classes[at]]} ({index.counts[at]})" for at in small[:8]]
     more = f" and {len(small) - len(listed)} more" if len(small) > len(listed) else ""
     return (

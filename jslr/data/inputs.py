@@ -45,9 +45,16 @@ class PoseInput:
     def source(self, features: Iterable[np.ndarray]) -> ClipSource:
         return PoseBank(features)
 
-    def open(self, split: Split) -> ClipSource:
-        check_modality(split, self.modality)
-        return read_bank(split, self.settings)
+    def open(self, *splits: Split, visible: Sequence[Sequence[str]] = ()) -> ClipSource:
+        """Their clips, one split after the other. `visible` narrows the parts of each."""
+        for split in splits:
+            check_modality(split, self.modality)
+        settings = [self.settings.showing(parts) for parts in visible or [()] * len(splits)]
+        return read_bank(*zip(splits, settings, strict=True))
+
+    @property
+    def blank_frame(self) -> np.ndarray:
+        return np.zeros((len(self.settings.joint_set.joints), 3), np.float32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,12 +77,19 @@ class FrameInput:
         clips = list(features)
         return FrameSource(clips.__getitem__, np.array([len(clip) for clip in clips]), self.size)
 
-    def open(self, split: Split) -> ClipSource:
-        check_modality(split, self.modality)
-        split.record(0)  # a damaged shard is refused now, not from a decoding thread
+    def open(self, *splits: Split, visible: Sequence[Sequence[str]] = ()) -> ClipSource:
+        for split in splits:
+            check_modality(split, self.modality)
+            split.record(0)  # a damaged shard is refused now, not from a decoding thread
+        places = [(split, clip) for split in splits for clip in range(len(split))]
+        lengths = np.concatenate([split.lengths for split in splits])
         return FrameSource(
-            lambda clip: decode_frames(split.record(clip)).jpegs, split.lengths, self.size
+            lambda at: decode_frames(Split.record(*places[at])).jpegs, lengths, self.size
         )
+
+    @property
+    def blank_frame(self) -> np.ndarray:
+        return np.zeros((self.size, self.size, 3), np.uint8)
 
 
 def input_for(config: ConfigDict, trained_parts: Sequence[str]) -> Any:
@@ -84,6 +98,4 @@ def input_for(config: ConfigDict, trained_parts: Sequence[str]) -> Any:
     if "video" in config:
         return FrameInput(sampling, config.video.size)
     # Parts absent from training stay hidden, since the encoder never learnt what they mean.
-    settings = PoseSettings(**config.pose)
-    parts = tuple(part for part in settings.parts if part in trained_parts) or settings.parts
-    return PoseInput(sampling, dataclasses.replace(settings, parts=parts))
+    return PoseInput(sampling, PoseSettings(**config.pose).showing(trained_parts))

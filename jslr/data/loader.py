@@ -9,7 +9,7 @@ import grain
 import numpy as np
 
 from jslr.data.batch import GAP, PADDING, Episode, Targets
-from jslr.data.episodes import BatchSampler, EpisodeSampler
+from jslr.data.episodes import Sampler
 from jslr.data.packing import ClipSource, FrameSampling, GroupShape, Windows, packed_frames
 from jslr.data.poses import BankPlaces, PoseBank
 
@@ -26,7 +26,7 @@ class EpisodeLoader:
         self,
         source: ClipSource,
         labels: np.ndarray,
-        sampler: BatchSampler | EpisodeSampler,
+        sampler: Sampler,
         sampling: FrameSampling,
         group_size: int,
         seed: int,

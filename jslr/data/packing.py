@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from jslr.data.batch import GAP, PADDING, ClipBatch
+from jslr.data.batch import GAP, PADDING, Array, ClipBatch
 from jslr.errors import require
 
 _ROUNDING = 1e-6  # a time that is a whole frame must not round down to the one before
@@ -38,6 +38,12 @@ class Windows(NamedTuple):
         taken.clip[empty], taken.count[empty] = PADDING, 0
         return taken
 
+    def times(self, place: Array, slack: float = _ROUNDING) -> Array:
+        """When in its clip each window's frame number `place` is taken. It rounds down."""
+        share = (place + self.phase) / self.count.clip(1)
+        share += 4 * self.warp * share * (1 - share)
+        return self.start + share * self.span + slack
+
 
 @dataclasses.dataclass(frozen=True)
 class FrameSampling:
@@ -65,7 +71,7 @@ class FrameSampling:
             phase, speed = rng.random(size), rng.choice(self.speeds, size)
             warp = rng.uniform(-self.warp, self.warp, size)
         span = length * (1 - head - tail)
-        count = np.rint(span / speed).clip(self.count if self.fixed else 1, self.count)
+        count = (span / speed).round().clip(self.count if self.fixed else 1, self.count)
         return Windows(clips, length * head, span, phase, warp, count.astype(int))
 
 
@@ -91,10 +97,8 @@ class GroupShape:
             return values.astype(dtype).repeat(room).reshape(shape)
 
         within = np.arange(room.sum(), dtype=float).reshape(shape) - per_frame(room.cumsum() - room)
-        empty = within >= per_frame(counts)
-        share = (within + per_frame(windows.phase)) / per_frame(np.maximum(counts, 1))
-        share += per_frame(4 * windows.warp) * share * (1 - share)
-        times = per_frame(windows.start) + share * per_frame(windows.span) + _ROUNDING
+        spread = Windows(windows.clip, *map(per_frame, windows[1:]))
+        empty, times = within >= spread.count, spread.times(within)
         times[empty] = PADDING
         last = per_frame(source.lengths[windows.clip] - 1, np.int32)
         frames = np.minimum(times.astype(np.int32), last)

@@ -3,7 +3,7 @@
 import collections
 import concurrent.futures
 import contextlib
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
@@ -22,27 +22,31 @@ _BATCH_FRAMES = 2048  # padding included: enough to hide NumPy's calls, and few 
 _MOST_THREADS = 4  # they share one reader and the interpreter
 
 
-def read_bank(split: Split, settings: PoseSettings) -> PoseBank:
-    blank: list[int] = []  # these show only parts that the run ignores
+def read_bank(*readings: tuple[Split, PoseSettings]) -> PoseBank:
+    """The clips of these splits in turn, each split with its own settings."""
+    *starts, count = np.cumsum([0, *(len(split) for split, _ in readings)])
+    clips = (
+        (start + number, features)
+        for start, reading in zip(starts, readings, strict=True)
+        for number, features in _numbered(*reading)
+    )
+    shown = console.progress(clips, f"Reading {readings[0][0].name}", "clips", total=count)
+    return PoseBank.streamed(shown, count, sum(split.lengths.sum() for split, _ in readings))
 
-    def numbered(batches: Iterable[Batch]) -> Iterator[tuple[int, np.ndarray]]:
+
+def _numbered(split: Split, settings: PoseSettings) -> Iterator[tuple[int, np.ndarray]]:
+    blank: list[int] = []  # these show only parts that the model ignores
+    with contextlib.closing(_normalised(split, settings)) as batches:
         for batch in batches:
             for clip, features in batch.items():
                 if features is None:
                     blank.append(clip)
                     features = np.zeros((1, len(settings.joint_set.joints), 3), np.float32)
                 yield clip, features
-
-    with contextlib.closing(_normalised(split, settings)) as batches:
-        clips = console.progress(
-            numbered(batches), f"Reading {split.name}", "clips", total=len(split)
-        )
-        bank = PoseBank.streamed(clips, len(split), split.lengths.sum())
-    require(len(blank) < len(split), f"No {split.name} clip shows a joint that the run reads.")
+    require(len(blank) < len(split), f"No {split.name} clip shows a joint that the model reads.")
     if blank:
         first = split.ids[min(blank)]
-        console.note(f"{len(blank)} clips show no joint that the run reads, as {first}.")
-    return bank
+        console.note(f"{len(blank)} clips show no joint that the model reads, such as {first}.")
 
 
 def _normalised(split: Split, settings: PoseSettings) -> Generator[Batch, None, None]:

@@ -12,8 +12,8 @@ from typing import Any
 
 from array_record.python.array_record_module import ArrayRecordWriter
 
-from jslr import storage
-from jslr.data.dataset import FORMAT_VERSION, INDEX_FILE, Origin, shard_name
+from jslr import formats, storage
+from jslr.data.dataset import INDEX_FILE, Origin, shard_name
 from jslr.data.labels import distinct_labels
 from jslr.data.records import CAMERA, ClipInfo, Content, digest, tfds_features
 from jslr.errors import require
@@ -105,7 +105,7 @@ def write_dataset(
 def _write_index(folder: Path, rows: Sequence[dict[str, Any]], origin: Origin) -> None:
     essence = [[value for key, value in row.items() if key != "id"] for row in rows]
     index = {
-        "format_version": FORMAT_VERSION,
+        **formats.header("dataset"),
         "origin": dataclasses.asdict(origin),
         "fingerprint": digest(json.dumps(essence).encode()),
         "labels": distinct_labels(row["label"] for row in rows),

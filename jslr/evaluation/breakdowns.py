@@ -7,8 +7,8 @@ import numpy as np
 
 from jslr.data.labels import distinct_labels, label_key
 from jslr.evaluation.accuracy import Result, accuracies, wilson_interval
-from jslr.evaluation.embeddings import Embeddings
-from jslr.evaluation.scoring import UNRANKED
+from jslr.recognition.embeddings import Embeddings
+from jslr.recognition.scoring import UNRANKED
 
 _CONFUSED_PAIRS = 50
 

@@ -9,9 +9,9 @@ from jslr.data.episodes import ClassIndex, EpisodeSampler, EpisodeSize
 from jslr.data.labels import distinct_labels, label_numbers
 from jslr.errors import require
 from jslr.evaluation.accuracy import TOPS, Z95, Result, accuracies
-from jslr.evaluation.embeddings import Embeddings
-from jslr.evaluation.scoring import rank
 from jslr.models.similarity import Similarity
+from jslr.recognition.embeddings import Embeddings
+from jslr.recognition.scoring import rank
 
 EPISODE_QUERIES = 15
 _BLOCK_VALUES = 2**20  # of gathered embeddings, so that a block stays in cache

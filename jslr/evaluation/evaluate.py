@@ -11,37 +11,36 @@ import numpy as np
 from jslr.data.dataset import Dataset, Split
 from jslr.data.episodes import EpisodeSize
 from jslr.data.labels import UNKNOWN, label_numbers
-from jslr.errors import require
+from jslr.errors import UserError, choose, require
 from jslr.evaluation import episodic
 from jslr.evaluation.accuracy import Result
 from jslr.evaluation.breakdowns import summarise
-from jslr.evaluation.embeddings import Embeddings
 from jslr.evaluation.geometry import embedding_metrics
-from jslr.evaluation.model import Model
 from jslr.evaluation.protocols import Scorer
 from jslr.evaluation.synonyms import Synonyms
 from jslr.models.similarity import classifier_logits
-from jslr.training.run import Run
+from jslr.recognition.embeddings import Embeddings
+from jslr.recognition.model import Description, Model
 
 
-def default_protocol(run: Run, split: Split) -> str:
+def default_protocol(model: Description, split: Split) -> str:
     names = [split.dataset.labels[label] for label in set(split.labels)]
-    return "global" if (label_numbers(names, run.labels) != UNKNOWN).any() else "episodic"
+    return "global" if (label_numbers(names, model.labels) != UNKNOWN).any() else "episodic"
 
 
-def default_episode(run: Run, split: Split) -> EpisodeSize:
-    size = run.config.episode
+def default_episode(model: Description, split: Split) -> EpisodeSize:
+    size = model.config.episode
     return episodic.largest_episode(split.labels, split.recordings, size.way, size.shot)
 
 
-def choose_split(run: Run, data: Path | None, name: str | None) -> Split:
-    """By default the test split, else val, else all of a dataset that the run never saw."""
-    dataset = Dataset(data) if data else run.training_dataset()
+def choose_split(model: Model, data: Path | None, name: str | None) -> Split:
+    """By default the test split, else val, else all of a dataset that the model never saw."""
+    dataset = Dataset(data) if data else model.training_dataset()
     if name is None:
         name = next(name for name in ("test", "val", "train") if name in dataset.splits)
         require(
-            name != "train" or dataset.fingerprint != run.dataset_fingerprint,
-            f"{dataset.path} has only the clips that the run trained on. Name other clips with "
+            name != "train" or dataset.fingerprint not in model.description.fingerprints,
+            f"{dataset.path} has only the clips that the model trained on. Name other clips with "
             "--data, or score these with --split train.",
         )
     return dataset.split(name)
@@ -62,24 +61,56 @@ class Evaluation:
 
     @property
     def default_protocol(self) -> str:
-        return "global" if self.support_path else default_protocol(self.model.run, self.split)
+        return (
+            "global" if self.support_path else default_protocol(self.model.description, self.split)
+        )
 
-    @property
+    @functools.cached_property
     def support(self) -> Embeddings:
-        if (
-            self.support_path
-            and self.support_split.dataset.fingerprint != self.model.run.dataset_fingerprint
-        ):
+        dataset = self.support_split.dataset if self.support_path else self.split.dataset
+        if dataset.fingerprint == self.model.description.fingerprints[0]:
+            return self.model.training_examples(dataset)
+        if self.support_path:
             return self.model.embed_split(self.support_split)
-        # The run keeps its prototypes, so its dataset is opened only if they are missing.
-        return self.model.training_dictionary(lambda: self.support_split.dataset).examples
+        return self.model.training_examples()
 
     @functools.cached_property
     def support_split(self) -> Split:
         if self.support_path:
             return Dataset(self.support_path).split("train")
-        own = self.split.dataset.fingerprint == self.model.run.dataset_fingerprint
-        return (self.split.dataset if own else self.model.run.training_dataset()).split("train")
+        own = self.split.dataset.fingerprint == self.model.description.fingerprints[0]
+        return (self.split.dataset if own else self.model.training_dataset()).split("train")
+
+    def score(
+        self,
+        protocol: str | None = None,
+        disjoint: str | None = None,
+        ways: Sequence[int] = (),
+        shots: Sequence[int] = (),
+        episodes: int = 1000,
+    ) -> Result:
+        """Under any protocol, with the embedding's metrics."""
+        require(disjoint in (None, "signer", "source"), "disjoint must be signer or source.")
+        protocol = protocol or ("episodic" if ways or shots else self.default_protocol)
+        scorers = {
+            "global": lambda: self.global_(disjoint),
+            "episodic": lambda: self.episodic(ways, shots, episodes),
+            "full": lambda: self.full(disjoint),
+            "kfold": self.kfold,
+            "head": self.head,
+        }
+        scorer = choose(scorers, protocol, "The protocol")
+        for flag, given, protocols in (
+            ("--way and --shot", ways or shots, ["episodic"]),
+            ("--support", self.support_path, ["global"]),
+            ("--disjoint", disjoint, ["global", "full"]),
+            ("--synonyms", self.synonyms, ["global", "full", "kfold", "head"]),
+        ):
+            require(
+                not given or protocol in protocols,
+                f"{flag} can be used with --protocol {' or '.join(protocols)}, not {protocol}.",
+            )
+        return scorer() | self.geometry()
 
     def global_(self, disjoint: str | None = None) -> Result:
         result = self._scorer.global_(self.clips, self.support, disjoint)
@@ -88,7 +119,7 @@ class Evaluation:
     def head(self) -> Result:
         """Through the linear layer of a run that trained as a classifier."""
         require(self.model.classifier, "Only a run with objective.name 'classifier' has a head.")
-        clips, labels = self.clips, self.model.run.labels
+        clips, labels = self.clips, self.model.description.labels
         blocks = iter([(slice(None), classifier_logits(self.model.classifier, clips.vectors))])
         unknown = np.zeros(len(labels), int), np.zeros(len(clips), bool)
         result = summarise(
@@ -116,14 +147,20 @@ class Evaluation:
         self, ways: Sequence[int] = (), shots: Sequence[int] = (), episodes: int = 1000
     ) -> Result:
         """The first setting's result, with every setting's under `grid`."""
-        usual = default_episode(self.model.run, self.split)
-        grid = [
-            episodic.score_episodic(
-                self.clips, self.model.similarity, EpisodeSize(way, shot, usual.query), episodes
-            )
-            for way, shot in itertools.product(ways or [usual.way], shots or [usual.shot])
-        ]
-        return self._labelled(grid[0] | {"grid": grid})
+        usual = default_episode(self.model.description, self.split)
+        settings = list(itertools.product(ways or [usual.way], shots or [usual.shot]))
+        grid, skipped = [], []
+        for way, shot in settings:
+            size = EpisodeSize(way, shot, usual.query)
+            try:
+                grid.append(
+                    episodic.score_episodic(self.clips, self.model.similarity, size, episodes)
+                )
+            except UserError as error:
+                skipped.append({"way": way, "shot": shot, "reason": str(error)})
+        if not grid:
+            raise UserError(str(skipped[0]["reason"]))
+        return self._labelled(grid[0] | {"grid": grid, "skipped": skipped})
 
     def geometry(self) -> dict[str, float]:
         return embedding_metrics(self.clips, self.model.similarity)

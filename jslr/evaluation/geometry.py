@@ -3,9 +3,9 @@
 import numpy as np
 
 from jslr.data.labels import label_numbers
-from jslr.evaluation.embeddings import Embeddings
-from jslr.evaluation.scoring import Prototypes, logit_blocks, rank
 from jslr.models.similarity import Similarity
+from jslr.recognition.embeddings import Embeddings
+from jslr.recognition.scoring import Prototypes, logit_blocks, rank
 
 _EUCLIDEAN = Similarity()
 

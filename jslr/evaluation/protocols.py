@@ -9,10 +9,10 @@ from jslr.data.labels import UNKNOWN, distinct_labels, label_numbers
 from jslr.errors import require
 from jslr.evaluation.accuracy import Result, accuracies
 from jslr.evaluation.breakdowns import Outcome, summarise
-from jslr.evaluation.embeddings import Embeddings
-from jslr.evaluation.scoring import UNRANKED, Blocks, Prototypes, leave_one_out_logits, rank
 from jslr.evaluation.synonyms import Synonyms
 from jslr.models.similarity import Similarity
+from jslr.recognition.embeddings import Embeddings
+from jslr.recognition.scoring import UNRANKED, Blocks, Prototypes, leave_one_out_logits, rank
 
 FOLDS = 5
 

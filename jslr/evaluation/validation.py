@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from jslr import console
-from jslr.data.dataset import Dataset
 from jslr.errors import UserError
 from jslr.evaluation.accuracy import TOPS, Result
 from jslr.evaluation.evaluate import Evaluation, default_episode, default_protocol
-from jslr.evaluation.model import Encoding, Model
 from jslr.evaluation.protocols import Scorer
+from jslr.recognition.model import Encoding
 from jslr.training.checkpoints import Progress
 from jslr.training.run import Run
+from jslr.training.run_model import RunModel
 from jslr.training.trainer import Trainer
 
 _EPISODES = 300
@@ -22,12 +22,15 @@ _STEP_COST = 3  # of a clip in training, in forward passes
 
 
 class Validation:
-    def __init__(self, run: Run, dataset: Dataset, trainer: Trainer) -> None:
-        self._run, self._dataset, self._recipe = run, dataset, trainer.recipe
+    def __init__(self, run: Run, trainer: Trainer) -> None:
+        """It scores the first dataset's val split."""
+        self._run, self._recipe, splits = run, trainer.recipe, trainer.recipe.clips.splits
+        self._datasets = {at: split.dataset for at, split in enumerate(splits)}
         spare = trainer.target.memory - trainer.resident_bytes
         self._encoding = Encoding(run, dataclasses.replace(trainer.target, memory=spare))
-        self._encoding.sources[dataset.split("train")] = trainer.loader.source
-        self._split = dataset.splits.get("val")
+        if len(splits) == 1:
+            self._encoding.sources[splits[0]] = trainer.loader.source
+        self._split = splits[0].dataset.splits.get("val")
         self._episode = None
         self.best: Result | None = None
         if self._split is None:
@@ -39,19 +42,23 @@ class Validation:
                 console.note(f"There is no validation: no val class is in train. {error}")
                 self._split = None
 
+    @property
+    def can_evaluate(self) -> bool:
+        return self._split is not None or "test" in self._datasets[0].splits
+
     def __call__(self, weights: dict[str, Any], progress: Progress) -> dict[str, float]:
         config = self._run.config
         if self._split is None or (
             self._recipe.steps < config.eval_every and self._too_slow(progress)
         ):
             return {}
-        model = Model(self._encoding, weights, progress.step)
+        model = self._model(weights, progress.step)
         if self._episode:
             result = Evaluation(model, self._split).episodic(episodes=_EPISODES)
         elif model.classifier:
             result = Evaluation(model, self._split).head()
         else:
-            queries, support = map(model.embed_split, (self._split, self._dataset.split("train")))
+            queries, support = model.embed_split(self._split), model.embed_support()
             result = Scorer(model.similarity).global_(queries, support)
         console.note(
             f"Step {progress.step}: val top-1 {result['top1']:.2%}, top-5 {result['top5']:.2%}"
@@ -64,7 +71,7 @@ class Validation:
             }
             self.best = result | context
             if result["protocol"] == "global":  # the training clips are embedded already
-                model.training_dictionary(lambda: self._dataset)
+                model.stored_examples()
         return {f"val_top{top}": result[f"top{top}"] for top in TOPS}
 
     def store_prototypes(self, weights: dict[str, Any], progress: Progress) -> None:
@@ -75,10 +82,15 @@ class Validation:
                 "`jslr evaluate` or `jslr predict` will do it. Keep the dataset until then."
             )
             return
-        Model(self._encoding, weights, step).training_dictionary(lambda: self._dataset)
+        self._model(weights, step).stored_examples()
+
+    def _model(self, weights: dict[str, Any], step: int) -> RunModel:
+        model = RunModel(self._run, self._encoding, weights, step)
+        model.datasets = self._datasets
+        return model
 
     def _too_slow(self, progress: Progress) -> bool:
         """Whether embedding the training clips would outweigh a short trial."""
         trained = _STEP_COST * progress.step * self._recipe.sampler.most_clips
-        estimate = progress.seconds * len(self._dataset.split("train")) / trained
+        estimate = progress.seconds * len(self._recipe.clips) / trained
         return estimate > max(_QUICK_SECONDS, progress.seconds)

@@ -4,7 +4,7 @@ from jslr.evaluation.accuracy import TOPS, Result
 
 _REMARKS = {
     "queries_without_support": "queries count as wrong: their class has no support clip",
-    "queries_with_twin": "queries have a twin in the support",
+    "queries_with_twin": "queries are the same recording as a support clip (twins)",
     "classes_too_small": "classes have too few clips, and are left out",
 }
 _NAMES = {"full": "full, leave-one-out", "kfold": "5-fold", "head": "classifier head"}
@@ -36,7 +36,10 @@ def remarks(result: Result) -> list[str]:
 
 def describe(result: Result) -> str:
     data = " (synthetic signs)" if result["synthetic"] else ""
-    lines = [f"Step {result['step']} on {result['split']}{data}, with 95% intervals"]
+    lines = [
+        f"The {result['split']} split{data}, scored by the weights of step {result['step']}, "
+        "with 95% intervals"
+    ]
     for each in [*result.get("grid", [result]), *filter(None, [result.get("head")])]:
         lines.append(f"{task(each)}: {each['queries']} queries, chance {1 / each['classes']:.2%}")
         lines += [
@@ -46,6 +49,10 @@ def describe(result: Result) -> str:
             if top == 1 or top < each["classes"]
         ]
         lines += [f"  {remark}" for remark in remarks(each)]
+    lines += [
+        f"{each['way']}-way {each['shot']}-shot was skipped. {each['reason']}"
+        for each in result.get("skipped", [])
+    ]
     if geometry := [
         f"{name.upper()} {result[name]:.3f}" for name in ("pcdr", "icdr", "prc") if name in result
     ]:

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jslr import console
 from jslr.data import shards
@@ -16,6 +16,12 @@ from jslr.ingest.extraction_cache import ExtractionCache
 from jslr.ingest.layouts import MEDIAPIPE
 from jslr.ingest.readers import ClipReader, attempts
 from jslr.spreadsheet import write_csv
+
+
+class Prepared(NamedTuple):
+    counts: str
+    skipped: list[tuple[str, str, str]]  # each one's path, label and reason
+    summary: str
 
 
 def extract_share(
@@ -33,8 +39,7 @@ def prepare(
     out: Path,
     overwrite: bool = False,
     workers: int | None = None,
-) -> str:
-    """Returns a summary for the user."""
+) -> Prepared:
     skipped: list[tuple[str, str, str]] = []
     cache = ExtractionCache(reader, out)
 
@@ -67,7 +72,8 @@ def prepare(
     sizes = collections.Counter(row["split"] for row in rows)
     classes = len({label_key(row["label"]) for row in rows})
     splits = ", ".join(f"{sizes[split]} {split}" for split in SPLITS if split in sizes)
-    lines = [f"{len(rows)} clips of {classes} signs in {out} ({splits})."]
+    counts = f"{len(rows)} clips of {classes} signs ({splits})"
+    lines = [f"{out} holds {counts}."]
     if MEDIAPIPE in reader.extractors:
         lines.append(f"{MEDIAPIPE} points were mapped to COCO-WholeBody joints.")
     if skipped:
@@ -76,7 +82,7 @@ def prepare(
         lines.append(
             f"{len(twins)} clips are twins (one recording, several names); see {out / 'twins.csv'}."
         )
-    return "\n".join(lines)
+    return Prepared(counts, skipped, "\n".join(lines))
 
 
 def _twins(rows: Sequence[dict[str, Any]]) -> list[tuple[str, ...]]:

@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import dataclasses
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -31,6 +32,13 @@ class ClipReader:
         self.extractors: set[str] = set()  # of the poses read so far; "" where a file does not tell
         self._extractor: Any = None
         self._loading = threading.Lock()
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry], origin: Origin, choice: ExtractorChoice) -> "ClipReader":
+        """For a dataset of these entries, whose origin names the extractor if it will run."""
+        videos = (is_video(entry) and entry.path.exists() for entry in entries)
+        identity = choice.identity if origin.modality == "pose" and any(videos) else ""
+        return cls(dataclasses.replace(origin, extractor=identity), choice)
 
     def __call__(self, entry: Entry) -> Clip:
         if entry.arrays is None:

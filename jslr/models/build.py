@@ -1,5 +1,6 @@
 """The encoder that a config describes."""
 
+import copy
 import dataclasses
 from typing import Any
 
@@ -7,10 +8,12 @@ import jax.numpy as jnp
 from flax import linen as nn
 from ml_collections import ConfigDict
 
-from jslr.errors import choose, require
+from jslr import own_classes
+from jslr.errors import choose
 from jslr.models import conv
 from jslr.models.fast.encoder import FastEncoder
 from jslr.models.layers import Compute
+from jslr.models.own import OwnEncoder
 from jslr.models.stgcn import STGCN
 from jslr.models.video.inception import I3D, S3D
 from jslr.models.video.resnet import R2Plus1D, R3Plus2Plus1D
@@ -46,15 +49,38 @@ def compute_for(settings: ConfigDict, target: Target) -> Compute:
 
 def member_count(config: ConfigDict) -> int:
     """Above 1, every parameter has a leading axis of members."""
-    return config.model.get("members", 1)
+    return completed(config).model.members if config.model.name == "fast" else 1
 
 
-def build_encoder(config: ConfigDict, target: Target | None = None) -> nn.Module:
+def completed(config: ConfigDict) -> ConfigDict:
+    """A copy that names each field of a built-in encoder, so a run never depends on a default."""
+    config = copy.deepcopy(config)
+    if not own_classes.is_own(config.model.name):
+        with config.unlocked():
+            for field in dataclasses.fields(_encoder_class(config)):
+                if field.name not in (*config.model, "layout", "compute", "parent"):
+                    config.model[field.name] = field.default
+    return config
+
+
+def build_encoder(config: ConfigDict, target: Target | None = None) -> Any:
     """For `target`, by default this machine."""
-    fields, video = config.model.to_dict(), "video" in config
-    encoder = choose(VIDEO_ENCODERS if video else POSE_ENCODERS, fields.pop("name"), "model.name")
-    unknown = fields.keys() - {field.name for field in dataclasses.fields(encoder)}
-    require(not unknown, f"The {config.model.name} model has no field {', '.join(unknown)}.")
-    if not video:
-        fields["layout"] = PoseSettings(**config.pose).joint_set
-    return encoder(compute=compute_for(config.compute, target or Target.present()), **fields)
+    fields, compute = (
+        config.model.to_dict(),
+        compute_for(config.compute, target or Target.present()),
+    )
+    name, offered = fields.pop("name"), dict[str, Any](compute=compute)
+    if "video" not in config:
+        offered["layout"] = PoseSettings(**config.pose).joint_set
+    module = own_classes.instance(_encoder_class(config), "model", fields, offered)
+    return OwnEncoder(module, config.frames.count, compute) if own_classes.is_own(name) else module
+
+
+def _encoder_class(config: ConfigDict) -> type:
+    name = config.model.name
+    if own_classes.is_own(name):
+        kind = "a subclass of flax.linen.Module"
+        return own_classes.import_class(
+            name, "model.name", kind, lambda c: issubclass(c, nn.Module)
+        )
+    return choose(VIDEO_ENCODERS if "video" in config else POSE_ENCODERS, name, "model.name")

@@ -38,6 +38,11 @@ class PoseSettings:
     def joint_set(self) -> JointSet:
         return JOINT_SETS[self.joints]
 
+    def showing(self, parts: Sequence[str]) -> "PoseSettings":
+        """With only those of its parts that are among these, if any is."""
+        kept = tuple(part for part in self.parts if part in parts)
+        return dataclasses.replace(self, parts=kept or self.parts)
+
 
 def normalise(clip: PoseClip, settings: PoseSettings) -> np.ndarray:
     """(frames, joints, 3): x, y and the confidence, in units of the body's box; 0 where unseen."""

@@ -3,13 +3,12 @@
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Iterator
 from typing import Any
 
 import jax
 from orbax.checkpoint import v1 as ocp
 
-from jslr.errors import UserError
+from jslr.errors import explained
 from jslr.training.run import Run
 
 
@@ -51,17 +50,8 @@ def load_opt_state(run: Run, step: int, abstract: Any) -> Any:
 
 def _load(run: Run, step: int, name: str, target: Any) -> Any:
     path = run.checkpoints / str(step)
-    with _explained(f"The checkpoint {path} cannot be read"):
+    with explained(f"The checkpoint {path} cannot be read"):
         return ocp.load_checkpointables(path, {name: target})[name]
-
-
-@contextlib.contextmanager
-def _explained(what: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # Orbax and TensorStore report I/O faults under many types
-        cause = str(error).split(" [source locations")[0].splitlines() or [type(error).__name__]
-        raise UserError(f"{what}: {cause[0]}") from error
 
 
 class CheckpointWriter:
@@ -94,7 +84,7 @@ class CheckpointWriter:
             self._prune()
 
     def _saving(self) -> contextlib.AbstractContextManager[None]:
-        return _explained("A checkpoint could not be saved; the earlier ones are intact")
+        return explained("A checkpoint could not be saved; the earlier ones are intact")
 
     def _prune(self) -> None:
         kept = set(map(str, self._keep))

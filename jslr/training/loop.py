@@ -128,6 +128,8 @@ class Loop:
         means = {name: sum(each[name] for each in window) / len(window) for name in window[0]}
         self._bar.set_postfix(loss=f"{means['loss']:.3f}", refresh=False)
         if self._log:
+            if not console.shows_bars():  # a log file still shows that the run is alive
+                console.note(f"Step {step} of {self._schedule.steps}: loss {means['loss']:.3f}")
             rate = float(self._trainer.recipe.rates(step).learning)
             self._log.write({"step": step, **means, "learning_rate": rate, **extra})
 

@@ -1,6 +1,7 @@
 """What a config asks for: its episodes, its learner and its rates."""
 
 import math
+from collections.abc import Sequence
 
 import jax
 import numpy as np
@@ -11,6 +12,7 @@ from jslr.data.batch import PADDING, Episode
 from jslr.data.dataset import Split
 from jslr.data.inputs import check_modality, input_for
 from jslr.data.loader import EpisodeLoader
+from jslr.data.mixture import Mixture, ingredients
 from jslr.errors import require
 from jslr.models.build import build_encoder, member_count
 from jslr.models.gpu import choice
@@ -25,15 +27,18 @@ _STATISTICS_RATE = 0.1
 class Recipe:
     """Building one checks the config. It is quick: no clip is read and nothing is compiled."""
 
-    def __init__(self, config: ConfigDict, split: Split, target: Target) -> None:
+    def __init__(self, config: ConfigDict, splits: Sequence[Split], target: Target) -> None:
+        """`splits` are the training clips of each dataset that the config names."""
         require(0 <= config.seed < 2**32, "seed must be from 0 to 2**32 - 1.")
         require(config.episode.group_size >= 2, "episode.group_size must be at least 2.")
         require(config.compute.chunk_groups >= 0, "compute.chunk_groups must be 0 or more.")
-        self.config, self.target, self._split = config, target, split
-        self.input = input_for(config, split.usual_parts)
-        check_modality(split, self.input.modality)
-        self.sampler, objective, self._labels = task_for(config, split)
-        batches = config.epochs * len(split) / self.sampler.most_clips
+        self.config, self.target = config, target
+        self.clips = Mixture(splits, ingredients(config.data))
+        self.input = input_for(config, self.clips.parts)
+        for split in splits:
+            check_modality(split, self.input.modality)
+        self.sampler, objective, self._labels = task_for(config, self.clips)
+        batches = config.epochs * len(self.clips) / self.sampler.most_clips
         self.steps = math.ceil(batches) if config.epochs > 0 else config.steps
         self._optimizer = Optimizer(**config.optimizer)
         self.learner = Learner(
@@ -42,13 +47,13 @@ class Recipe:
             objective,
             self._optimizer.transform(member_count(config) > 1),
         )
-        self.kernels = config.compute.get("kernels", "auto")  # a config may predate the key
+        self.kernels = config.compute.kernels
         choice.check_setting(self.kernels, self.learner.encoder, target)
         self._init = jax.jit(self.learner.init)
 
     def open_loader(self) -> EpisodeLoader:
         return EpisodeLoader(
-            self.input.open(self._split),
+            self.input.open(*self.clips.splits, visible=self.clips.visible_parts),
             self._labels,
             self.sampler,
             self.input.sampling,

@@ -9,53 +9,48 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from jslr import storage
+from jslr import formats, storage
 from jslr.config import flatten, from_json
 from jslr.data.dataset import INDEX_FILE, Dataset, Origin
-from jslr.errors import require
+from jslr.data.mixture import Mixture, ingredients
+from jslr.errors import explained, require
+from jslr.recognition.model import Description
 
-FORMAT_VERSION = 1
 RUN_FILE = "run.json"
-# Keys that may change when a run is resumed. The dataset is compared by content instead.
+# Keys that may change when a run is resumed. Datasets are compared by content instead.
 _FREE_KEYS = ("steps", "epochs", "log_every", "eval_every", "checkpoint_every", "data.", "compute.")
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
+class Run(Description):
     path: Path
-    config: ConfigDict
-    labels: list[str]  # of the classes with training clips
-    parts: tuple[str, ...]  # of the skeleton, as seen in training
-    origin: Origin
-    dataset_path: Path
-    dataset_fingerprint: str
+    dataset_paths: list[Path]
 
     @classmethod
-    def describe(cls, path: Path, config: ConfigDict, dataset: Dataset) -> "Run":
-        train = dataset.split("train")
-        labels = [dataset.labels[label] for label in sorted(set(train.labels))]
-        described = dataset.origin, dataset.path, dataset.fingerprint
-        return cls(path.resolve(), config, labels, train.usual_parts, *described)
+    def describe(cls, path: Path, config: ConfigDict, clips: Mixture) -> "Run":
+        datasets = [split.dataset for split in clips.splits]
+        origin, fingerprints = datasets[0].origin, [each.fingerprint for each in datasets]
+        paths = path.resolve(), [each.path for each in datasets]
+        return cls(config, clips.names, clips.parts, origin, fingerprints, *paths)
 
     @classmethod
     def open(cls, path: str | Path) -> "Run":
         require(
             (Path(path) / RUN_FILE).is_file(),
-            f"There is no run at '{path}'; `jslr train` makes one.",
+            f"There is no run or model file at '{path}'; `jslr train` makes a run.",
         )
         path = Path(path).resolve()
-        stored = storage.read_versioned_json(path / RUN_FILE, FORMAT_VERSION)
-        stored["config"]["compute"].setdefault("kernels", "auto")  # so that a flag can set it
-        dataset = stored["dataset"]
-        return cls(
-            path,
-            from_json(stored["config"]),
-            stored["labels"],
-            tuple(stored["parts"]),
-            Origin(**dataset["origin"]),
-            path / dataset["path"],
-            dataset["fingerprint"],
-        )
+        with explained(f"{path / RUN_FILE} is damaged"):
+            stored = formats.read_json("run", path / RUN_FILE)
+            return cls(
+                from_json(stored["config"]),
+                stored["labels"],
+                tuple(stored["parts"]),
+                Origin(**stored["origin"]),
+                [dataset["fingerprint"] for dataset in stored["datasets"]],
+                path,
+                [path / dataset["path"] for dataset in stored["datasets"]],
+            )
 
     @property
     def checkpoints(self) -> Path:
@@ -69,26 +64,30 @@ class Run:
         return self.path / "prototypes" / f"{step}.npz"
 
     def save(self) -> None:
-        inside = self.dataset_path.is_relative_to(self.path)  # then it moves with the run
-        dataset = {
-            "path": str(self.dataset_path.relative_to(self.path) if inside else self.dataset_path),
-            "fingerprint": self.dataset_fingerprint,
-            "origin": dataclasses.asdict(self.origin),
-        }
-        content = {"config": self.config.to_dict(), "dataset": dataset, "parts": self.parts}
-        header = {"format_version": FORMAT_VERSION}
-        storage.write_json(self.path / RUN_FILE, header | content | {"labels": self.labels})
+        def place(path: Path) -> str:  # a dataset inside the run moves with it
+            return str(path.relative_to(self.path) if path.is_relative_to(self.path) else path)
 
-    def training_dataset(self) -> Dataset:
+        datasets = zip(self.dataset_paths, self.fingerprints, strict=True)
+        content = formats.header("run") | {
+            "config": self.config.to_dict(),
+            "datasets": [{"path": place(path), "fingerprint": mark} for path, mark in datasets],
+            "origin": dataclasses.asdict(self.origin),
+            "parts": self.parts,
+            "labels": self.labels,
+        }
+        storage.write_json(self.path / RUN_FILE, content)
+
+    def training_dataset(self, number: int = 0) -> Dataset:
+        path = self.dataset_paths[number]
         require(
-            (self.dataset_path / INDEX_FILE).is_file(),
-            f"The run's dataset is no longer at {self.dataset_path}. "
+            (path / INDEX_FILE).is_file(),
+            f"The run's dataset is no longer at {path}. "
             f"Name its new place: `jslr evaluate {self.path} --data DATASET`.",
         )
-        dataset = Dataset(self.dataset_path)
+        dataset = Dataset(path)
         require(
-            dataset.fingerprint == self.dataset_fingerprint,
-            f"{self.dataset_path} has changed since the run trained on it. "
+            dataset.fingerprint == self.fingerprints[number],
+            f"{path} has changed since the run trained on it. "
             "Name the datasets to use with --data and --support.",
         )
         return dataset
@@ -104,9 +103,9 @@ class Run:
             return
         check_same_config(self.path, self.config)
         require(
-            Run.open(self.path).dataset_fingerprint == self.dataset_fingerprint,
-            f"{self.path} holds a run on another dataset than {self.dataset_path}. "
-            "Choose another --workdir.",
+            Run.open(self.path).fingerprints == self.fingerprints,
+            f"{self.path} holds a run on another dataset than "
+            f"{' and '.join(map(str, self.dataset_paths))}. Choose another --workdir.",
         )
 
 
@@ -129,8 +128,12 @@ def exclusive(workdir: Path) -> Iterator[None]:
 
 def identity(config: ConfigDict) -> dict[str, Any]:
     """The keys that make a run what it is, as JSON stores them."""
-    flat = flatten(json.loads(json.dumps(config.to_dict())))
-    return {key: value for key, value in flat.items() if not key.startswith(_FREE_KEYS)}
+    kept = {key: value for key, value in flatten(config).items() if not key.startswith(_FREE_KEYS)}
+    for at, dataset in enumerate(ingredients(config.data)):
+        section = f"data.more[{at - 1}]" if at else "data"
+        kept |= {f"{section}.{key}": value for key, value in vars(dataset).items() if key != "dir"}
+    with explained("A config may hold only numbers, text, tuples and dicts"):
+        return json.loads(json.dumps(kept))
 
 
 def differences(stored: ConfigDict, wanted: ConfigDict) -> list[str]:

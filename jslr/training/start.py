@@ -1,4 +1,4 @@
-"""The state that training starts from: fresh, resumed, or with another run's encoder."""
+"""The state that training starts from: fresh, resumed, or with another model's encoder."""
 
 import jax
 import numpy as np
@@ -6,6 +6,8 @@ import numpy as np
 from jslr import console
 from jslr.data.loader import EpisodeLoader
 from jslr.errors import require
+from jslr.opening import open_model
+from jslr.recognition.model import Model
 from jslr.training import checkpoints
 from jslr.training.recipe import Recipe
 from jslr.training.run import Run, differences
@@ -18,18 +20,14 @@ def starting_state(run: Run, recipe: Recipe, loader: EpisodeLoader, step: int) -
         opt_state = checkpoints.load_opt_state(run, step, recipe.abstract_state(loader).opt_state)
         return State(**checkpoints.load_weights(run, step), opt_state=opt_state)
     state = recipe.initial_state(loader)
-    return (
-        _with_encoder_of(Run.open(run.config.init_from), run, state)
-        if run.config.init_from
-        else state
-    )
+    if not run.config.init_from:
+        return state
+    return _with_encoder_of(open_model(run.config.init_from), run, state)
 
 
-def _with_encoder_of(source: Run, run: Run, state: State) -> State:
+def _with_encoder_of(source: Model, run: Run, state: State) -> State:
     """The objective's own weights start afresh, since they belong to the other run's classes."""
-    step = checkpoints.load_progress(source).step_to_use
-    require(step, f"init_from: {source.path} has no checkpoint yet.")
-    weights = checkpoints.load_weights(source, step)
+    weights = source.weights
     encoder = weights["params"]["encoder"]
     changes = [
         text

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from flax import linen as nn
 
 from jslr.data.batch import Array, ClipBatch, Episode
 from jslr.runtime import stored
@@ -38,7 +37,7 @@ class Batch(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Learner:
-    encoder: nn.Module
+    encoder: Any  # a Flax module with a `compute` field, or an `OwnEncoder`
     augment: Augmentation
     objective: Objective
     optimizer: optax.GradientTransformation

@@ -58,7 +58,7 @@ def encoder_input(config: ConfigDict) -> Callable[[Any], Any]:
 
 def padded(episode: Episode) -> tuple[Tensor, ...]:
     """Frames, their mask, each clip's class in the episode and in all, and which are support."""
-    frames, ids, filled, _ = episode.clips
+    frames, ids, filled = episode.clips[:3]
     if ids.shape[1] == filled.shape[1]:  # a row per clip already
         batch, mask = torch.from_numpy(frames[filled]), torch.from_numpy(ids[filled] >= 0)
     else:
@@ -183,7 +183,7 @@ def main() -> None:
     config, chunks = load_config(args.config, overrides), args.chunks
     with tempfile.TemporaryDirectory() as scratch:
         split = random_split(config, Path(scratch) / "data")
-        loader = Recipe(config, split, Target.present()).open_loader()
+        loader = Recipe(config, [split], Target.present()).open_loader()
         while True:  # as a user would: whole if it fits, else in ever smaller parts
             try:
                 storage.write_json(

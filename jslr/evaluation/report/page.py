@@ -18,10 +18,9 @@ from jslr.data.labels import UNKNOWN, distinct_labels, label_key, label_numbers
 from jslr.errors import UserError, require
 from jslr.evaluation import wording
 from jslr.evaluation.accuracy import Result
-from jslr.evaluation.embeddings import Embeddings
 from jslr.evaluation.evaluate import Evaluation
 from jslr.evaluation.report import plots
-from jslr.training.logs import read_metrics
+from jslr.recognition.embeddings import Embeddings
 
 _PAIRS, _MATRIX_SIGNS, _MAP_SIGNS, _BARS = 9, 30, 10, 24
 _FRAMES, _SIZE, _FRAME_MS = 24, 200, 90
@@ -30,7 +29,7 @@ _UMAP_LEAST_CLIPS = 10
 
 def render(evaluation: Evaluation, signs: Sequence[str] = ()) -> str:
     """Signs that the run never trained on get episodes, and their errors from leave-one-out."""
-    run, unseen = evaluation.model.run, evaluation.default_protocol == "episodic"
+    model, unseen = evaluation.model, evaluation.default_protocol == "episodic"
     detail = evaluation.full() if unseen else evaluation.global_()
     results = (
         [evaluation.episodic(), detail] if unseen else [detail, *filter(None, [detail.get("head")])]
@@ -48,13 +47,13 @@ def render(evaluation: Evaluation, signs: Sequence[str] = ()) -> str:
         undefined=jinja2.StrictUndefined,
     )
     return environment.get_template("report.html").render(
-        name=run.path.name,
-        config=flatten(run.config),
+        name=model.path.name,
+        config=flatten(model.config),
         results=results,
         detail=detail,
         geometry=evaluation.geometry(),
         wording=wording,
-        curves=plots.curves(read_metrics(run), evaluation.model.step),
+        curves=model.metrics() and plots.curves(model.metrics(), model.step),
         breakdowns=_breakdowns(detail),
         confusion=plots.confusion(detail, notable[:_MATRIX_SIGNS]),
         maps=_maps(
@@ -130,12 +129,14 @@ def _pairs(
         closeness = evaluation.model.similarity.logits(
             clips.vectors[[query]], support.vectors[rivals]
         )
-        nearest = int(rivals[closeness.argmax()])
+        # Prototypes name no clip, and other datasets may have supplied the support.
+        name = support.ids[rivals[closeness.argmax()]]
+        nearest = np.flatnonzero(examples.ids == name if examples else False)
         pairs.append(
             pair
             | {
                 "query": _animation(evaluation.split, query),
-                "rival": examples and _animation(examples, nearest),
+                "rival": examples and len(nearest) and _animation(examples, int(nearest[0])),
             }
         )
     return pairs

@@ -1,8 +1,7 @@
-"""The report's figures, each an SVG in a data URI."""
+"""The figures of reports, each an SVG in a data URI, and of comparisons."""
 
 import base64
 import collections
-import functools
 import io
 import warnings
 from collections.abc import Callable, Sequence
@@ -32,16 +31,16 @@ def data_uri(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _drawn(draw: Callable[..., Figure]) -> Callable[..., str]:
-    @functools.wraps(draw)
-    def rendered(*args: Any) -> str:
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")
-            svg = io.BytesIO()
-            draw(*args).savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator")))
-        return data_uri("svg+xml", svg.getvalue())
+def _picture(draw: Callable[[], Figure], kind: str) -> bytes:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        content, metadata = io.BytesIO(), dict.fromkeys(("Date", "Creator"))
+        draw().savefig(content, format=kind, dpi=130, metadata=metadata)
+    return content.getvalue()
 
-    return rendered
+
+def _drawn(draw: Callable[..., Figure]) -> Callable[..., str]:
+    return lambda *args: data_uri("svg+xml", _picture(lambda: draw(*args), "svg"))
 
 
 def _short(name: str) -> str:
@@ -152,3 +151,30 @@ def sign_map(
     )
     axes.set(title=title, xticks=[], yticks=[])
     return figure
+
+
+def compared_curves(groups: dict[str, list[list[dict[str, float]]]], kind: str) -> bytes:
+    """A file of this kind. Each group's line is the mean of its runs, and its band their range."""
+    titles = {"loss": "Loss", "accuracy": "Accuracy in training", "val_top1": "Validation top-1"}
+
+    def draw() -> Figure:
+        figure, handles = Figure((11, 3.4)), {}
+        for axes, (key, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
+            for at, (name, runs) in enumerate(groups.items()):
+                by_step = collections.defaultdict(list)
+                for line in (line for lines in runs for line in lines if key in line):
+                    by_step[line["step"]].append(line[key])
+                steps = sorted(by_step)
+                means, lows, highs = ([f(by_step[s]) for s in steps] for f in (np.mean, min, max))
+                (handles[name],) = axes.plot(
+                    steps, means, f"C{at % 10}.-", ms=4 * (len(steps) < 25)
+                )
+                axes.fill_between(steps, lows, highs, color=f"C{at % 10}", alpha=0.2, linewidth=0)
+            axes.set(xlabel="step", title=title)
+            if key != "loss":
+                axes.yaxis.set_major_formatter(PercentFormatter(1))
+        names = [f" {_short(name)}" for name in handles]
+        figure.legend(handles.values(), names, loc="outside right upper", frameon=False)
+        return figure
+
+    return _picture(draw, kind)

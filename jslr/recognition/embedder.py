@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from flax import linen as nn
 
 from jslr import console, footprint
 from jslr.data.batch import GAP, PADDING, ClipBatch
@@ -26,7 +25,7 @@ class Embedder:
     """It runs on the target's first local device."""
 
     def __init__(
-        self, encoder: nn.Module, sampling: FrameSampling, group_size: int, target: Target
+        self, encoder: Any, sampling: FrameSampling, group_size: int, target: Target
     ) -> None:
         self._sampling, self._group_size, self._target = sampling, group_size, target
         self._dtype = np.dtype(encoder.compute.dtype)

@@ -1,4 +1,4 @@
-"""The Python API: embed clips, enroll signs and predict, with one trained run."""
+"""The Python API: embed clips, enroll signs and predict, with one model."""
 
 import dataclasses
 import itertools
@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from jslr import console
+from jslr import console, storage
 from jslr.data.labels import clean_label, label_numbers
 from jslr.data.records import Clip, ClipInfo, recording_of
 from jslr.errors import ClipError, require
-from jslr.evaluation.dictionary import Dictionary
-from jslr.evaluation.embeddings import Embeddings
-from jslr.evaluation.model import Model
-from jslr.evaluation.scoring import Prototypes
 from jslr.ingest.entries import Entry, as_text
-from jslr.ingest.extractors import PRESETS, ExtractorChoice
+from jslr.ingest.extractors import ExtractorChoice
 from jslr.ingest.readers import ClipReader, attempts
 from jslr.ingest.sources import list_clips
+from jslr.recognition.dictionary import Dictionary
+from jslr.recognition.embeddings import Embeddings
+from jslr.recognition.model import Model
+from jslr.recognition.model_file import SUFFIX, save_model
+from jslr.recognition.scoring import Prototypes
 
 # A path, keypoints (frames, joints, 2), a mapping like a pose file, or uint8 RGB frames.
 ClipLike = str | os.PathLike[str] | np.ndarray | Mapping[str, Any]
@@ -46,25 +47,22 @@ class Prediction:
 
 class Recognizer:
     def __init__(self, model: Model, extractor: ExtractorChoice | None = None) -> None:
-        self.model, origin = model, model.run.origin
-        choice = extractor or ExtractorChoice()
-        if not choice.preset and origin.extractor in PRESETS:
-            choice = dataclasses.replace(choice, preset=origin.extractor)
-        self._reader = ClipReader(origin, choice)
+        self.model, origin = model, model.description.origin
+        self._reader = ClipReader(
+            origin, (extractor or ExtractorChoice()).suited_to(origin.extractor)
+        )
         self._noted: set[str] = set()
         self._ranked: tuple[Dictionary, Prototypes] | None = None
-        self._trained: Dictionary | None = None
 
     def embed(self, clips: Sequence[ClipLike]) -> np.ndarray:
         """(clips, width), in float32."""
         return self._embeddings(_entries(clips), None).vectors
 
     def dictionary(self, path: str | Path | None = None) -> Dictionary:
-        """A stored dictionary, or by default the signs that the run trained on."""
-        if path is not None:
-            return self._checked(Dictionary.load(path))
-        self._trained = self._trained or self.model.training_dictionary()
-        return self._trained
+        """A stored dictionary, or by default the model's own."""
+        if path is None:
+            return self.model.default_dictionary()
+        return self._checked(Dictionary.load(path))
 
     def enroll(
         self, examples: Examples, into: Dictionary | None = None, on_error: OnError = None
@@ -80,7 +78,7 @@ class Recognizer:
         base = None if into is None else self._checked(into)
         added = self._embeddings(entries, on_error)
         base = base or Dictionary(
-            added[np.arange(0)], self.model.weights_id, self.dictionary().calibration
+            added[np.arange(0)], self.model.weights_id, self.model.trained_signs().calibration
         )
         return base.with_examples(added)
 
@@ -104,8 +102,26 @@ class Recognizer:
                 predictions.append(Prediction(str(name), signs, known, float(row.max())))
         return predictions
 
+    def export(self, path: str | Path, dictionary: Dictionary | None = None) -> None:
+        """The suffix picks the form: `.jslr` for jslr, or `.stablehlo` for JAX alone."""
+        from jslr.recognition.stablehlo import stablehlo
+
+        path = Path(path)
+        require(
+            path.suffix.lower() in (SUFFIX, ".stablehlo"),
+            f"{path} must end in {SUFFIX}, for a model that jslr reads, or in .stablehlo, for a "
+            "function that needs only JAX.",
+        )
+        signs = self.dictionary() if dictionary is None else self._checked(dictionary)
+        if path.suffix.lower() == SUFFIX:
+            save_model(self.model, path, None if signs is self.model.trained_signs() else signs)
+        else:
+            content = stablehlo(self.model, self.prototypes(signs), signs.calibration)
+            with storage.replacing(path) as file:
+                file.write(content)
+
     def overlaps(self, dictionary: Dictionary, signs: Sequence[str]) -> list[tuple[str, str]]:
-        """Those of `signs` that lie on top of another sign, each with that other sign."""
+        """Each of `signs` that is as close to another sign as a clip is to its own, with it."""
         prototypes, pairs = self.prototypes(dictionary), []
         own = label_numbers(signs, prototypes.labels)
         for block, logits in prototypes.logits(prototypes.vectors[own]):
@@ -125,7 +141,7 @@ class Recognizer:
         require(
             dictionary.weights_id == self.model.weights_id,
             f"The dictionary was built with other weights than step {self.model.step} of "
-            f"{self.model.run.path}. Enroll its examples again, into a new dictionary.",
+            f"{self.model.path}. Enroll its examples again, into a new dictionary.",
         )
         return dictionary
 
@@ -155,11 +171,23 @@ class Recognizer:
                 for key in ("label", "id", "signer", "source")
             )
             vectors = self.model.embed(clip_input.source(features))
-            parts.append(Embeddings(vectors, labels, np.array(recordings), ids, signers, sources))
+            parts.append(
+                Embeddings(
+                    vectors,
+                    labels,
+                    np.array(recordings),
+                    ids,
+                    signers,
+                    sources,
+                    np.ones(len(ids), int),
+                )
+            )
         require(parts, "There is no usable clip.")
         for extractor in self._reader.extractors - self._noted:
             self._noted.add(extractor)
-            self.model.note_other_extractor(extractor)
+            self.model.note_other_origin(
+                dataclasses.replace(self._reader.origin, extractor=extractor)
+            )
         return Embeddings.joined(*parts)
 
 

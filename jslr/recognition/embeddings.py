@@ -2,7 +2,6 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,19 +19,20 @@ class Embeddings:
     ids: np.ndarray
     signers: np.ndarray
     sources: np.ndarray
+    counts: np.ndarray  # of clips: 1, or more for a vector that is already a sign's prototype
 
     @classmethod
     def of(cls, split: Split, vectors: np.ndarray) -> "Embeddings":
-        names = np.array(split.dataset.labels)[split.labels]
-        return cls(vectors, names, split.recordings, split.ids, split.signers, split.sources)
+        origins = split.recordings, split.ids, split.signers, split.sources
+        return cls(vectors, split.label_names, *origins, np.ones(len(split), int))
 
     @classmethod
     def joined(cls, *parts: "Embeddings") -> "Embeddings":
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
-    def save(self, path: Path, **more: Any) -> None:
+    def save(self, path: Path) -> None:
         with storage.replacing(path) as file:
-            np.savez(file, **vars(self), **more)
+            np.savez(file, **{key: value for key, value in vars(self).items() if key != "counts"})
 
     def __len__(self) -> int:
         return len(self.vectors)

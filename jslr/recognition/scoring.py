@@ -7,8 +7,8 @@ import numpy as np
 
 from jslr.data.episodes import ClassIndex
 from jslr.data.labels import UNKNOWN, distinct_labels, label_numbers
-from jslr.evaluation.embeddings import Embeddings
 from jslr.models.similarity import Similarity
+from jslr.recognition.embeddings import Embeddings
 
 UNRANKED = np.iinfo(np.int32).max  # the rank of a class that has no prototype
 _BLOCK_VALUES = 2**24
@@ -22,10 +22,19 @@ class Prototypes:
         self.similarity = similarity
         self.labels = distinct_labels(support.labels.tolist())
         self.index = ClassIndex(label_numbers(support.labels, self.labels), support.recordings)
-        self.counts = self.index.counts
-        members = similarity.project(support.vectors[self.index.clips])
+        vectors, counts = support.vectors[self.index.clips], support.counts[self.index.clips]
+        self.counts = np.add.reduceat(counts, self.index.starts)
+        members, means = similarity.project(vectors), counts > 1
+        members[means] = vectors[means] * counts[means, None]
         self.vectors = np.add.reduceat(members, self.index.starts)
         self.vectors /= self.counts[:, None].astype(np.float32)
+
+    def anonymous(self) -> Embeddings:
+        """One entry for each sign, which names no clip and no signer."""
+        blank = np.full(len(self.labels), "")
+        return Embeddings(
+            self.vectors, np.array(self.labels), blank, blank, blank, blank, self.counts
+        )
 
     def logits(self, queries: np.ndarray) -> Blocks:
         return logit_blocks(queries, self.vectors, self.similarity)

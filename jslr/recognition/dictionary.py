@@ -2,19 +2,17 @@
 
 import dataclasses
 import json
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
-from jslr import storage
+from jslr import formats, storage
 from jslr.data.labels import UNKNOWN, distinct_labels, label_key, label_numbers
-from jslr.errors import UserError, require
-from jslr.evaluation.calibration import Calibration
-from jslr.evaluation.embeddings import Embeddings
-
-FORMAT_VERSION = 1
+from jslr.errors import explained, require
+from jslr.recognition.calibration import Calibration
+from jslr.recognition.embeddings import Embeddings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,8 +25,8 @@ class Dictionary:
     def signs(self) -> dict[str, int]:
         """Each sign's number of examples."""
         labels = distinct_labels(self.examples.labels.tolist())
-        counts = np.bincount(label_numbers(self.examples.labels, labels))
-        return dict(zip(labels, counts.tolist(), strict=True))
+        counts = np.bincount(label_numbers(self.examples.labels, labels), self.examples.counts)
+        return dict(zip(labels, counts.astype(int).tolist(), strict=True))
 
     def with_examples(self, more: Embeddings) -> "Dictionary":
         """A recording that a sign already has is not added again."""
@@ -46,24 +44,24 @@ class Dictionary:
         return dataclasses.replace(self, examples=self.examples[kept])
 
     def save(self, path: str | Path) -> None:
-        header = {
-            "format_version": FORMAT_VERSION,
-            "weights_id": self.weights_id,
-            "calibration": dataclasses.asdict(self.calibration),
-        }
-        self.examples.save(Path(path), header=json.dumps(header))
+        with storage.replacing(Path(path)) as file:
+            self.write(file)
+
+    def write(self, file: IO[bytes]) -> None:
+        header = {"weights_id": self.weights_id, "calibration": vars(self.calibration)}
+        header |= formats.header("dictionary")
+        np.savez(file, header=json.dumps(header), **vars(self.examples))
 
     @classmethod
     def load(cls, path: str | Path) -> "Dictionary":
-        path = Path(path)
-        try:
-            with np.load(path) as arrays:
-                header = json.loads(arrays["header"].item())
-                storage.check_version(header, FORMAT_VERSION, path)
-                fields = {
-                    field.name: arrays[field.name] for field in dataclasses.fields(Embeddings)
-                }
-        except (OSError, ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile) as error:
-            cause = "it does not exist" if not path.exists() else "it is damaged or of another kind"
-            raise UserError(f"{path} is no dictionary: {cause}.") from error
-        return cls(Embeddings(**fields), header["weights_id"], Calibration(**header["calibration"]))
+        require(Path(path).is_file(), f"There is no dictionary at '{path}'.")
+        with Path(path).open("rb") as file:
+            return cls.read(file, Path(path))
+
+    @classmethod
+    def read(cls, file: IO[bytes], path: Path) -> "Dictionary":
+        with explained(f"{path} is no dictionary, or is damaged"), np.load(file) as arrays:
+            stored = json.loads(arrays["header"].item()) | dict(arrays)
+            stored = formats.migrated("dictionary", stored, path)
+            examples = Embeddings(*(stored[field.name] for field in dataclasses.fields(Embeddings)))
+            return cls(examples, stored["weights_id"], Calibration(**stored["calibration"]))

@@ -6,9 +6,9 @@ import numpy as np
 
 from jslr.data.batch import Array
 from jslr.data.labels import UNKNOWN, label_numbers
-from jslr.evaluation.embeddings import Embeddings
-from jslr.evaluation.scoring import Prototypes, leave_one_out_logits
 from jslr.models.similarity import Similarity
+from jslr.recognition.embeddings import Embeddings
+from jslr.recognition.scoring import Prototypes, leave_one_out_logits
 
 _MOST_QUERIES = 3000
 _REJECTED_SHARE = 0.1  # of the clips of known signs

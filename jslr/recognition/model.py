@@ -1,0 +1,128 @@
+"""A model: an encoder's description, its weights, and the signs that it trained on."""
+
+import abc
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from jslr import console
+from jslr.data.dataset import Dataset, Origin, Split
+from jslr.data.inputs import input_for
+from jslr.data.packing import ClipSource
+from jslr.errors import UserError
+from jslr.models.build import build_encoder
+from jslr.models.similarity import Similarity
+from jslr.recognition.dictionary import Dictionary
+from jslr.recognition.embedder import Embedder
+from jslr.recognition.embeddings import Embeddings
+from jslr.target import Target
+
+Weights = dict[str, Any]  # {"params": {"encoder": ..., "head": ...}, "batch_stats": ...}
+
+
+@dataclasses.dataclass(frozen=True)
+class Description:
+    config: ConfigDict
+    labels: list[str]  # of the classes with training clips
+    parts: tuple[str, ...]  # of the skeleton, as seen in training
+    origin: Origin
+    fingerprints: list[str]  # of the training datasets, the first one first
+
+
+class Encoding:
+    """What all checkpoints of a run share: the input, the compiled encoder and opened splits."""
+
+    def __init__(self, description: Description, target: Target) -> None:
+        self.description, self.target = description, target
+        self.input = input_for(description.config, description.parts)
+        self.sources: dict[Split, ClipSource] = {}
+
+    @functools.cached_property
+    def encoder(self) -> Any:
+        return build_encoder(self.description.config, self.target)
+
+    @functools.cached_property
+    def embedder(self) -> Embedder:
+        group_size = self.description.config.episode.group_size
+        return Embedder(self.encoder, self.input.sampling, group_size, self.target)
+
+    def source(self, split: Split) -> ClipSource:
+        if split not in self.sources:
+            self.sources[split] = self.input.open(split)
+        return self.sources[split]
+
+
+class Model(abc.ABC):
+    """It comes from a model file or from a run's checkpoint."""
+
+    def __init__(
+        self, path: Path, encoding: Encoding, weights: Weights, weights_id: str, step: int
+    ) -> None:
+        self.path, self.encoding, self.description = path, encoding, encoding.description
+        self.weights, self.weights_id, self.step = weights, weights_id, step
+        self.config = self.description.config
+        self.similarity = Similarity(**self.config.similarity)
+        self._embedded: dict[tuple[str, str], Embeddings] = {}
+
+    @abc.abstractmethod
+    def trained_signs(self) -> Dictionary:
+        """The prototypes of the signs that it trained on, and their calibration."""
+
+    def default_dictionary(self) -> Dictionary:
+        return self.trained_signs()
+
+    def training_examples(self, dataset: Dataset | None = None) -> Embeddings:
+        """Clip by clip where they can be had, else as prototypes. `dataset` is the training one."""
+        if dataset is None or len(self.description.fingerprints) > 1:
+            return self.trained_signs().examples
+        return self.embed_split(dataset.split("train"))
+
+    def training_dataset(self) -> Dataset:
+        raise UserError(f"{self.path} holds no clips. Name the clips to score with --data.")
+
+    def metrics(self) -> list[dict[str, float]]:
+        """The lines that training logged, where they are kept."""
+        return []
+
+    @functools.cached_property
+    def variables(self) -> dict[str, Any]:
+        params, batch_stats = self.weights["params"]["encoder"], self.weights["batch_stats"]
+        return jax.device_put({"params": params, "batch_stats": batch_stats})
+
+    @property
+    def classifier(self) -> dict[str, np.ndarray]:
+        """The linear head, which is empty unless it trained as a classifier."""
+        return self.weights["params"]["head"] if self.config.objective.name == "classifier" else {}
+
+    def embed(self, source: ClipSource) -> np.ndarray:
+        return self.encoding.embedder(self.variables, source)
+
+    def embed_split(self, split: Split) -> Embeddings:
+        key, origin = (split.dataset.fingerprint, split.name), split.dataset.origin
+        if key not in self._embedded:
+            self._embedded[key] = Embeddings.of(split, self._vectors(split))
+            if key[0] not in self.description.fingerprints:
+                self.note_other_origin(origin)
+        return self._embedded[key]
+
+    def _vectors(self, split: Split) -> np.ndarray:
+        return self.embed(self.encoding.source(split))
+
+    def note_other_origin(self, origin: Origin) -> None:
+        """Only where both origins are known: most pose files do not say what made them."""
+        own = self.description.origin
+        if own.modality == "frames" and origin.fit != own.fit:
+            console.note(
+                f"These frames were prepared with --fit {origin.fit}, and the model's training "
+                f"frames with --fit {own.fit}. That can lower the accuracy."
+            )
+        if origin.extractor and own.extractor and origin.extractor != own.extractor:
+            console.note(
+                f"These poses were found by {origin.extractor}, and the model's training poses by "
+                f"{own.extractor}. The joints correspond, but the accuracy can be lower."
+            )

@@ -1,0 +1,113 @@
+"""The `.jslr` file: a whole model as safetensors, with a checksum. See docs/formats.md."""
+
+import dataclasses
+import functools
+import hashlib
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from jslr import formats, own_classes, storage
+from jslr.config import from_json
+from jslr.data.dataset import Origin
+from jslr.errors import explained, require
+from jslr.recognition.dictionary import Dictionary
+from jslr.recognition.model import Description, Encoding, Model
+from jslr.recognition.stored_encoder import StoredEncoding, stored_encoder
+from jslr.target import Target
+
+SUFFIX = ".jslr"
+MAX_BYTES = 4 * 10**9
+_WEIGHTS = "params", "batch_stats"
+Tensors = dict[str, np.ndarray]
+
+
+class FileModel(Model):
+    def __init__(self, path: Path) -> None:
+        require(path.stat().st_size <= MAX_BYTES, f"{path} is over {MAX_BYTES // 10**9} GB.")
+        with explained(f"{path} is no model file, or is damaged"):
+            self._tensors = tensors = _verified(path)
+            stored = formats.migrated("model", json.loads(tensors["description"].tobytes()), path)
+            description = Description(
+                from_json(stored["config"]),
+                stored["labels"],
+                tuple(stored["parts"]),
+                Origin(**stored["origin"]),
+                stored["fingerprints"],
+            )
+            encoding = Encoding(description, Target.present())
+            if own_classes.is_own(description.config.model.name):  # which is never imported
+                encoding = StoredEncoding(
+                    description, encoding.target, tensors["encoder"].tobytes()
+                )
+            weights = {key: value for key, value in tensors.items() if key.startswith(_WEIGHTS)}
+            tree = {"batch_stats": {}} | unflatten_dict(weights, "/")
+            super().__init__(path, encoding, tree, stored["weights_id"], stored["step"])
+
+    def trained_signs(self) -> Dictionary:
+        return self._dictionaries["trained"]
+
+    def default_dictionary(self) -> Dictionary:
+        return self._dictionaries.get("dictionary") or self.trained_signs()
+
+    def embed(self, source: Any) -> np.ndarray:
+        with explained(f"The weights in {self.path} do not fit its description"):
+            self.encoding.embedder.program(self.variables, source)
+        return super().embed(source)
+
+    @functools.cached_property
+    def _dictionaries(self) -> dict[str, Dictionary]:
+        names = {"trained", "dictionary"} & self._tensors.keys()
+        return {
+            name: Dictionary.read(io.BytesIO(self._tensors[name].data), self.path) for name in names
+        }
+
+
+def save_model(model: Model, path: Path, dictionary: Dictionary | None = None) -> None:
+    """Without the optimiser's state, the loss's own weights, and the paths of this machine."""
+    config = model.config.to_dict() | {"init_from": ""}
+    config["data"] |= {"dir": "", "generate": False, "more": ()}
+    description = formats.header("model") | {
+        **{key: getattr(model.description, key) for key in ("labels", "parts", "fingerprints")},
+        "config": config,
+        "origin": dataclasses.asdict(model.description.origin),
+        "weights_id": model.weights_id,
+        "step": model.step,
+    }
+    params = {"encoder": model.weights["params"]["encoder"], "head": model.classifier}
+    weights = flatten_dict(model.weights | {"params": params}, sep="/")
+    tensors = {key: np.asarray(value, order="C") for key, value in weights.items()}
+    tensors["description"] = _tensor(json.dumps(description).encode())
+    if own_classes.is_own(model.config.model.name):
+        tensors["encoder"] = _tensor(stored_encoder(model))
+    for name, signs in (("trained", model.trained_signs()), ("dictionary", dictionary)):
+        if signs is not None:
+            signs.write(content := io.BytesIO())
+            tensors[name] = _tensor(content.getvalue())
+    with storage.replacing(path) as file:
+        file.write(safetensors.numpy.save(tensors, {"jslr_sha256": _checksum(tensors)}))
+
+
+def _tensor(content: bytes) -> np.ndarray:
+    return np.frombuffer(content, np.uint8)
+
+
+def _verified(path: Path) -> Tensors:
+    with safetensors.safe_open(path, "numpy") as file:
+        names, checksum = file.keys(), (file.metadata() or {})["jslr_sha256"]
+        tensors = {name: file.get_tensor(name) for name in names}
+    require(checksum == _checksum(tensors), f"{path} is damaged: its checksum does not match.")
+    return tensors
+
+
+def _checksum(tensors: Tensors) -> str:
+    total = hashlib.sha256()
+    for name, tensor in sorted(tensors.items()):
+        total.update(json.dumps([name, tensor.dtype.str, tensor.shape]).encode())
+        total.update(tensor.data)
+    return total.hexdigest()

@@ -1,0 +1,60 @@
+"""A model and a dictionary as one function of a raw clip, serialized by `jax.export`."""
+
+import json
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jslr.data.batch import GAP, PADDING, ClipBatch
+from jslr.data.packing import FrameSampling
+from jslr.pose.normalise import normalise_arrays
+from jslr.pose.skeleton import WHOLEBODY_JOINTS
+from jslr.recognition.calibration import Calibration
+from jslr.recognition.model import Model
+from jslr.recognition.scoring import Prototypes
+from jslr.recognition.stored_encoder import PORTABLE, serialized
+
+
+def stablehlo(model: Model, prototypes: Prototypes, calibration: Calibration) -> bytes:
+    """For poses it takes keypoints, scores and the frame's size; for frames, uint8 RGB."""
+    clip_input = model.encoding.input
+    encoder = model.encoding.encoder.clone(compute=PORTABLE)
+    labels = np.frombuffer(json.dumps(prototypes.labels).encode(), np.uint8)
+
+    def recognise(frames: jax.Array, active: jax.Array) -> dict[str, Any]:
+        with jax.default_matmul_precision("highest"):
+            embedding = encoder.apply(model.variables, _batch(frames, active, clip_input.sampling))
+            logits = model.similarity.logits(jnp.asarray(embedding)[0], prototypes.vectors)[0]
+        return {
+            "embedding": jnp.ravel(jnp.asarray(embedding)),
+            "probabilities": calibration.probabilities(logits),
+            "known": calibration.known(logits) & frames.any(),
+            "labels": labels,
+        }
+
+    def from_pose(keypoints: jax.Array, scores: jax.Array, size: jax.Array) -> dict[str, Any]:
+        return recognise(*normalise_arrays(keypoints, scores, size, clip_input.settings))
+
+    def from_frames(frames: jax.Array) -> dict[str, Any]:
+        return recognise(frames, jnp.ones(frames.shape[0], bool))
+
+    (length,) = jax.export.symbolic_shape("frames")
+    if clip_input.modality == "frames":
+        frames = jax.ShapeDtypeStruct((length, *clip_input.blank_frame.shape), np.uint8)
+        return serialized(from_frames, frames)
+    shapes = (length, WHOLEBODY_JOINTS, 2), (length, WHOLEBODY_JOINTS), (2,)
+    return serialized(from_pose, *(jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes))
+
+
+def _batch(frames: jax.Array, active: Any, sampling: FrameSampling) -> ClipBatch:
+    """The frames that evaluation takes, among the active ones."""
+    length, places = active.sum()[None], np.arange(sampling.count + GAP * (not sampling.fixed))
+    window = sampling.windows(np.arange(1), length)
+    # Times lie on a grid of 1 / (2 x count), so half of that covers float32's rounding.
+    wanted = window.times(places, 0.25 / sampling.count).astype(int)
+    taken = (jnp.cumsum(active) <= jnp.minimum(wanted, length - 1)[:, None]).sum(1)
+    ids = jnp.where(places < window.count, 0, PADDING)
+    shown = jnp.where(jnp.expand_dims(ids, range(1, frames.ndim)) == 0, frames[taken], 0)
+    return ClipBatch(shown[None, None], ids[None, None], np.ones((1, 1), bool))
