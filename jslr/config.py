@@ -55,11 +55,11 @@ def replace_sections(config: ConfigDict, **sections: Mapping[str, Any] | None) -
                 config[name] = dict(section)
 
 
-def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(config: Mapping[str, Any], mark: str = ".", prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, Mapping | ConfigDict):
-            flat |= flatten(value, f"{prefix}{key}.")
+            flat |= flatten(value, mark, prefix + key + mark)
         else:
             flat[prefix + key] = value
     return flat

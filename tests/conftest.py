@@ -14,7 +14,7 @@ os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # tiny models spend their ti
 os.environ["PJRT_NPROC"] = "8"  # with fewer threads, Pallas's interpreter deadlocks
 
 from jslr.data import synthetic
-from jslr.models import build
+from jslr.models import precision
 from tests.helpers import TINY_CONFIG, jslr
 
 ON_GPU = os.environ["JAX_PLATFORMS"] != "cpu"
@@ -31,7 +31,9 @@ def pytest_runtest_setup(item):
 def float32_by_default():
     """The tolerances are float32's, so a GPU uses bfloat16 only where a test asks for it."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(build.AUTO_DTYPES, "gpu", build.DTYPES["float32" if ON_GPU else "bfloat16"])
+        patch.setitem(
+            precision.AUTO_DTYPES, "gpu", precision.DTYPES["float32" if ON_GPU else "bfloat16"]
+        )
         yield
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import jslr as api
 from jslr.config import load_config, replace_sections
-from jslr.recognition.stored_encoder import StoredEncoder, serialized
+from jslr.recognition.graphs import applying, serialized
 from tests.helpers import ROOT, assert_close, finish, jslr, last_weights, packed, save_pose, start
 
 MODULE, SCRIPT = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)
@@ -109,7 +109,7 @@ def test_no_code_comes_from_a_run_folder(run, clips, monkeypatch):
 
 def test_a_stored_graph_may_call_no_native_code():
     with pytest.raises(api.UserError, match="native code"):
-        StoredEncoder(serialized(jax.numpy.linalg.eigvalsh, np.eye(3, dtype=np.float32)))
+        applying(serialized(jax.numpy.linalg.eigvalsh, np.eye(3, dtype=np.float32)))
 
 
 @pytest.mark.parametrize("to_array", [np.asarray, jax.numpy.asarray])

@@ -46,7 +46,9 @@ def test_parameter_count_up_to_the_fusion():
 def test_an_embedding_is_the_same_alone_and_in_any_batch():
     model = small()
     variables = random_variables(model, BATCH)
-    embed = functools.partial(Embedder(model, FrameSampling(16), 2, Target.present()), variables)
+    embed = functools.partial(
+        Embedder(model.apply, np.float32, FrameSampling(16), 2, Target.present()), variables
+    )
     alone = np.concatenate([embed(PoseBank([clip])) for clip in FEATURES])
     assert np.abs(alone[0] - alone[2]).max() > 1e-2
     assert_close(embed(PoseBank(FEATURES)), alone, 1e-5)

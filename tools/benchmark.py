@@ -84,7 +84,7 @@ def markdown(cases: dict[str, Figures]) -> str:
         [
             f"{first['jslr']['device']}, {first['jslr']['dtype']}; "
             + ", ".join(f"{name} {version}" for name, version in versions.items())
-            + ". Rates are the median (lowest to highest) of three spells.\n",
+            + ". Rates are the median (lowest to highest) of three timings.\n",
             markdown_table(table),
         ]
     )

@@ -135,7 +135,10 @@ def _embedding(trainer: Trainer, state: State, seconds: float) -> Figures:
     variables = jax.device_put(
         {"params": state.params["encoder"], "batch_stats": state.batch_stats}
     )
-    embedder = Embedder(recipe.learner.encoder, recipe.input.sampling, group_size, recipe.target)
+    learner = recipe.learner
+    embedder = Embedder(
+        learner.encoder.apply, learner.dtype, recipe.input.sampling, group_size, recipe.target
+    )
 
     def clips_per_second(count: int) -> float:
         source = _FirstClips(trainer.loader.source, count)

@@ -1,6 +1,7 @@
 """The `jslr` command. Subcommands import their work late, so that `--help` answers at once."""
 
 import argparse
+import gc
 import io
 import sys
 from collections.abc import Callable, Sequence
@@ -33,7 +34,11 @@ def launch(*command: str) -> NoReturn:
         restart_with_huge_pages()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may be beyond the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(main([*command, *sys.argv[1:]]))
+    # Importing JAX makes objects by the million, none of them garbage.
+    gc.set_threshold(200_000)
+    code = main([*command, *sys.argv[1:]])
+    gc.freeze()  # spares the exit a last search through them
+    sys.exit(code)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -7,6 +7,8 @@ from typing import Any
 from jslr.data.records import ClipInfo
 from jslr.errors import ClipError
 
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".flv", ".swf",
+                  ".mpg", ".mpeg", ".mts", ".wmv", ".ogv", ".gif")  # fmt: skip
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from jslr.data.labels import clean_label
 from jslr.data.records import ClipInfo
-from jslr.ingest.entries import SPLIT_NAMES, Entry, as_text
+from jslr.ingest.entries import SPLIT_NAMES, VIDEO_SUFFIXES, Entry, as_text
 from jslr.ingest.pose_files import POSE_SUFFIXES
-from jslr.ingest.video import VIDEO_SUFFIXES
 
 CLIP_SUFFIXES = POSE_SUFFIXES + VIDEO_SUFFIXES
 

@@ -16,7 +16,6 @@ from jslr.errors import ClipError
 from jslr.ingest.entries import Entry, check_file
 from jslr.ingest.extractors import ExtractorChoice
 from jslr.ingest.pose_files import POSE_SUFFIXES, given_pose, read_pose
-from jslr.ingest.video import open_video, planes_of_rgb, steady_frames
 from jslr.video.clip import FrameClip, encode_centre
 
 T = TypeVar("T")
@@ -53,6 +52,8 @@ class ClipReader:
             )
             self.extractors.add(clip.mapped_from)
             return clip
+        from jslr.ingest.video import open_video  # pose files are spared importing PyAV
+
         with open_video(entry.path):  # no model is fetched for the sake of a broken file
             pass
         with self._loading:
@@ -64,6 +65,8 @@ class ClipReader:
         return self._extractor(entry.path, entry.span)
 
     def _given_frames(self, images: Any) -> FrameClip:
+        from jslr.ingest.video import planes_of_rgb
+
         shape: tuple[int, ...] = getattr(images, "shape", ())
         if len(shape) != 4 or shape[3] != 3 or not all(shape) or images.dtype != np.uint8:
             raise ClipError("frames must be a uint8 array of shape (frames, height, width, 3)")
@@ -76,6 +79,8 @@ class ClipReader:
         return [2 * round(side * size / min(sides) / 2) if crop else size for side in sides]
 
     def _frames(self, entry: Entry) -> FrameClip:
+        from jslr.ingest.video import open_video, steady_frames
+
         if not is_video(entry):
             raise ClipError("it is a pose file, and frames need a video")
         with open_video(entry.path) as video:

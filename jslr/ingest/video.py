@@ -13,8 +13,6 @@ from jslr.errors import ClipError
 from jslr.ingest.entries import Span, check_file
 from jslr.pose.clip import MAX_FRAMES
 
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".flv", ".swf",
-                  ".mpg", ".mpeg", ".mts", ".wmv", ".ogv", ".gif")  # fmt: skip
 MAX_SECONDS = 120
 MAX_PIXELS = 4096 * 3072
 # Playlists and the like are left out, since they make FFmpeg open other files and URLs.

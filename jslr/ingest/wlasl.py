@@ -8,9 +8,8 @@ from typing import Any
 from jslr.data.labels import clean_label
 from jslr.data.records import ClipInfo
 from jslr.errors import ClipError, UserError
-from jslr.ingest.entries import SPLIT_NAMES, Entry, Span
+from jslr.ingest.entries import SPLIT_NAMES, VIDEO_SUFFIXES, Entry, Span
 from jslr.ingest.folders import clip_files
-from jslr.ingest.video import VIDEO_SUFFIXES, open_video
 
 _FPS = 25  # the index counts frames from 1 at this rate, whatever a file's own
 _SLACK = 3 / _FPS
@@ -47,6 +46,8 @@ def _entry(gloss: str, instance: dict[str, Any], files: dict[str, Path], root: P
 
 def _is_cut(entry: Entry) -> bool | None:
     """Whether the file is as long as its span alone; None where that cannot be told."""
+    from jslr.ingest.video import open_video
+
     span = entry.span
     if not span.start or span.end == Span().end or entry.path.suffix.lower() not in VIDEO_SUFFIXES:
         return None

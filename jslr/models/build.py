@@ -4,7 +4,6 @@ import copy
 import dataclasses
 from typing import Any
 
-import jax.numpy as jnp
 from flax import linen as nn
 from ml_collections import ConfigDict
 
@@ -14,6 +13,7 @@ from jslr.models import conv
 from jslr.models.fast.encoder import FastEncoder
 from jslr.models.layers import Compute
 from jslr.models.own import OwnEncoder
+from jslr.models.precision import dtype_for
 from jslr.models.stgcn import STGCN
 from jslr.models.video.inception import I3D, S3D
 from jslr.models.video.resnet import R2Plus1D, R3Plus2Plus1D
@@ -29,13 +29,6 @@ VIDEO_ENCODERS: dict[str, type[nn.Module]] = {
     "r2plus1d": R2Plus1D,
     "r3plus2plus1d": R3Plus2Plus1D,
 }
-DTYPES = {"float32": jnp.float32, "bfloat16": jnp.bfloat16}
-AUTO_DTYPES = {"cpu": jnp.float32, "gpu": jnp.bfloat16}
-
-
-def dtype_for(settings: ConfigDict, platform: str) -> Any:
-    dtypes = {"auto": AUTO_DTYPES.get(platform, jnp.bfloat16), **DTYPES}
-    return choose(dtypes, settings.dtype, "compute.dtype")
 
 
 def compute_for(settings: ConfigDict, target: Target) -> Compute:

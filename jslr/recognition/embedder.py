@@ -1,5 +1,6 @@
 """Embedding any number of clips with few compiled shapes."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ import numpy as np
 from jslr import console, footprint
 from jslr.data.batch import GAP, PADDING, ClipBatch
 from jslr.data.packing import ClipSource, FrameSampling, GroupShape
+from jslr.recognition.graphs import Apply
+from jslr.recognition.program_cache import remembered
 from jslr.target import Target, abstract
 
 _MOST_GROUPS = 8  # at once on a GPU
@@ -25,11 +28,18 @@ class Embedder:
     """It runs on the target's first local device."""
 
     def __init__(
-        self, encoder: Any, sampling: FrameSampling, group_size: int, target: Target
+        self,
+        apply: Apply,
+        dtype: Any,
+        sampling: FrameSampling,
+        group_size: int,
+        target: Target,
+        name: str = "",
     ) -> None:
+        """With a `name` that identifies `apply`, later processes reuse its one-clip program."""
         self._sampling, self._group_size, self._target = sampling, group_size, target
-        self._dtype = np.dtype(encoder.compute.dtype)
-        self._apply = target.jit(encoder.apply, self._dtype)
+        self._dtype = np.dtype(dtype)
+        self._apply, self._name = apply, name
         self._room = footprint.USABLE_SHARE * target.memory
         self._programs: dict[bool, Program] = {}
 
@@ -59,8 +69,8 @@ class Embedder:
         return self._programs[few]
 
     def _fitting(self, variables: Any, source: ClipSource, few: bool) -> Program:
-        def compiled(clips: int, groups: int) -> Program:
-            traced = self._traced(variables, source, clips, groups)
+        def compiled(clips: int, groups: int, name: str = "embed") -> Program:
+            traced = self._traced(variables, source, clips, groups, name)
             return Program(self._shape(clips), groups, traced.lower().compile())
 
         for clips, groups in () if few else self._sizes(variables, source):
@@ -72,7 +82,13 @@ class Embedder:
                 continue
             if footprint.program_bytes(program.apply) <= self._room:
                 return program
-        return compiled(1, 1)
+        if not self._name:
+            return compiled(1, 1)
+        name = repr((self._name, self._dtype, jax.tree.map(np.shape, variables)))
+        apply = remembered(
+            name, self._target.local_devices[0], lambda call: compiled(1, 1, call).apply
+        )
+        return Program(self._shape(1), 1, apply)
 
     def _sizes(self, variables: Any, source: ClipSource) -> Iterator[tuple[int, int]]:
         """Clips in a group, and groups: from the most that are likely to fit, by halves."""
@@ -87,11 +103,17 @@ class Embedder:
             yield min(clips, size), max(clips // size, 1)
             clips //= 2
 
-    def _traced(self, variables: Any, source: ClipSource, clips: int, groups: int) -> Any:
+    def _traced(
+        self, variables: Any, source: ClipSource, clips: int, groups: int, name: str = "embed"
+    ) -> Any:
+        apply: Any = functools.partial(self._apply)
+        apply.__name__ = name
         shape, windows = self._shape(clips), self._sampling.windows(np.arange(1), source.lengths)
         empty = shape.pack(source, windows.take(np.full((1, shape.slots), PADDING)))
         device = jax.sharding.SingleDeviceSharding(self._target.local_devices[0])
-        return self._apply.trace(abstract(variables, device), abstract(empty, device, (groups,)))
+        return self._target.jit(apply, self._dtype).trace(
+            abstract(variables, device), abstract(empty, device, (groups,))
+        )
 
     def _shape(self, clips: int) -> GroupShape:
         if self._sampling.fixed:

@@ -10,13 +10,15 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from jslr import console
+from jslr import console, own_classes
+from jslr.data.batch import ClipBatch
 from jslr.data.dataset import Dataset, Origin, Split
 from jslr.data.inputs import input_for
 from jslr.data.packing import ClipSource
 from jslr.errors import UserError
-from jslr.models.build import build_encoder
+from jslr.models.precision import dtype_for
 from jslr.models.similarity import Similarity
+from jslr.recognition import graphs
 from jslr.recognition.dictionary import Dictionary
 from jslr.recognition.embedder import Embedder
 from jslr.recognition.embeddings import Embeddings
@@ -37,19 +39,37 @@ class Description:
 class Encoding:
     """What all checkpoints of a run share: the input, the compiled encoder and opened splits."""
 
-    def __init__(self, description: Description, target: Target) -> None:
-        self.description, self.target = description, target
-        self.input = input_for(description.config, description.parts)
+    def __init__(self, description: Description, target: Target, graph: bytes = b"") -> None:
+        """A `graph` stands in for a class of the user's own, and takes one clip at a time."""
+        self.description, self.target, self.graph = description, target, graph
+        config = description.config
+        self.input = input_for(config, description.parts)
+        self.dtype = np.dtype(np.float32 if graph else dtype_for(config.compute, target.platform))
+        apply, size = (
+            (graphs.applying(graph), 1) if graph else (self._apply, config.episode.group_size)
+        )
+        own = own_classes.is_own(config.model.name)  # its code may change unnoticed
+        name = "" if own else repr(config.to_dict())
+        self.embedder = Embedder(apply, self.dtype, self.input.sampling, size, target, name)
         self.sources: dict[Split, ClipSource] = {}
 
     @functools.cached_property
-    def encoder(self) -> Any:
+    def _encoder(self) -> Any:
+        from jslr.models.build import build_encoder  # a graph needs no Flax
+
         return build_encoder(self.description.config, self.target)
 
-    @functools.cached_property
-    def embedder(self) -> Embedder:
-        group_size = self.description.config.episode.group_size
-        return Embedder(self.encoder, self.input.sampling, group_size, self.target)
+    def _apply(self, variables: Any, clips: ClipBatch) -> jax.Array:
+        return self._encoder.apply(variables, clips)
+
+    def portable(self, variables: Any, clips: ClipBatch) -> jax.Array:
+        """In float32, with no form that suits only one device."""
+        from jslr.models.layers import Compute
+
+        if self.graph:
+            return graphs.applying(self.graph)(variables, clips)
+        with jax.default_matmul_precision("highest"):
+            return self._encoder.clone(compute=Compute(conv_form="native")).apply(variables, clips)
 
     def source(self, split: Split) -> ClipSource:
         if split not in self.sources:

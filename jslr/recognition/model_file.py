@@ -10,20 +10,19 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jslr import formats, own_classes, storage
-from jslr.config import from_json
+from jslr.config import flatten, from_json
+from jslr.data.batch import GAP, ClipBatch
 from jslr.data.dataset import Origin
 from jslr.errors import explained, require
+from jslr.recognition import graphs
 from jslr.recognition.dictionary import Dictionary
 from jslr.recognition.model import Description, Encoding, Model
-from jslr.recognition.stored_encoder import StoredEncoding, stored_encoder
 from jslr.target import Target
 
 SUFFIX = ".jslr"
 MAX_BYTES = 4 * 10**9
-_WEIGHTS = "params", "batch_stats"
 Tensors = dict[str, np.ndarray]
 
 
@@ -40,13 +39,10 @@ class FileModel(Model):
                 Origin(**stored["origin"]),
                 stored["fingerprints"],
             )
-            encoding = Encoding(description, Target.present())
-            if own_classes.is_own(description.config.model.name):  # which is never imported
-                encoding = StoredEncoding(
-                    description, encoding.target, tensors["encoder"].tobytes()
-                )
-            weights = {key: value for key, value in tensors.items() if key.startswith(_WEIGHTS)}
-            tree = {"batch_stats": {}} | unflatten_dict(weights, "/")
+            own = own_classes.is_own(description.config.model.name)  # which is never imported
+            graph = tensors["encoder"].tobytes() if own else b""
+            require(graph or not own, f"{path} is damaged: its encoder is missing.")
+            encoding, tree = Encoding(description, Target.present(), graph), _weights(tensors)
             super().__init__(path, encoding, tree, stored["weights_id"], stored["step"])
 
     def trained_signs(self) -> Dictionary:
@@ -80,17 +76,38 @@ def save_model(model: Model, path: Path, dictionary: Dictionary | None = None) -
         "step": model.step,
     }
     params = {"encoder": model.weights["params"]["encoder"], "head": model.classifier}
-    weights = flatten_dict(model.weights | {"params": params}, sep="/")
+    weights = flatten(model.weights | {"params": params}, "/")
     tensors = {key: np.asarray(value, order="C") for key, value in weights.items()}
     tensors["description"] = _tensor(json.dumps(description).encode())
     if own_classes.is_own(model.config.model.name):
-        tensors["encoder"] = _tensor(stored_encoder(model))
+        tensors["encoder"] = _tensor(model.encoding.graph or _graph(model))
     for name, signs in (("trained", model.trained_signs()), ("dictionary", dictionary)):
         if signs is not None:
             signs.write(content := io.BytesIO())
             tensors[name] = _tensor(content.getvalue())
     with storage.replacing(path) as file:
         file.write(safetensors.numpy.save(tensors, {"jslr_sha256": _checksum(tensors)}))
+
+
+def _graph(model: Model) -> bytes:
+    sampling, blank = model.encoding.input.sampling, model.encoding.input.blank_frame
+    row = 1, 1, sampling.count + GAP * (not sampling.fixed)
+    frames, filled = np.zeros((*row, *blank.shape), blank.dtype), np.ones((1, 1), bool)
+    clip = ClipBatch(frames, np.zeros(row, np.int32), filled)
+    graph = graphs.graph_of(model.encoding.portable, model.variables, clip)
+    graphs.applying(graph)  # refused now, rather than when the file is opened
+    return graph
+
+
+def _weights(tensors: Tensors) -> dict[str, Any]:
+    tree: dict[str, Any] = {"params": {}, "batch_stats": {}}
+    for name, tensor in tensors.items():
+        *scopes, leaf = name.split("/")
+        if scopes:
+            functools.reduce(lambda node, key: node.setdefault(key, {}), scopes, tree)[leaf] = (
+                tensor
+            )
+    return tree
 
 
 def _tensor(content: bytes) -> np.ndarray:

@@ -24,10 +24,12 @@ class Prototypes:
         self.index = ClassIndex(label_numbers(support.labels, self.labels), support.recordings)
         vectors, counts = support.vectors[self.index.clips], support.counts[self.index.clips]
         self.counts = np.add.reduceat(counts, self.index.starts)
-        members, means = similarity.project(vectors), counts > 1
-        members[means] = vectors[means] * counts[means, None]
-        self.vectors = np.add.reduceat(members, self.index.starts)
-        self.vectors /= self.counts[:, None].astype(np.float32)
+        self.vectors = vectors.astype(np.float32, copy=False)
+        self.vectors[counts == 1] = similarity.project(self.vectors[counts == 1])
+        if len(vectors) > len(self.labels):
+            shares = counts / self.counts.repeat(self.index.counts)
+            self.vectors *= shares[:, None].astype(np.float32)
+            self.vectors = np.add.reduceat(self.vectors, self.index.starts)
 
     def anonymous(self) -> Embeddings:
         """One entry for each sign, which names no clip and no signer."""

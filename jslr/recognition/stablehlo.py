@@ -12,20 +12,21 @@ from jslr.data.packing import FrameSampling
 from jslr.pose.normalise import normalise_arrays
 from jslr.pose.skeleton import WHOLEBODY_JOINTS
 from jslr.recognition.calibration import Calibration
+from jslr.recognition.graphs import serialized
 from jslr.recognition.model import Model
 from jslr.recognition.scoring import Prototypes
-from jslr.recognition.stored_encoder import PORTABLE, serialized
 
 
 def stablehlo(model: Model, prototypes: Prototypes, calibration: Calibration) -> bytes:
     """For poses it takes keypoints, scores and the frame's size; for frames, uint8 RGB."""
     clip_input = model.encoding.input
-    encoder = model.encoding.encoder.clone(compute=PORTABLE)
     labels = np.frombuffer(json.dumps(prototypes.labels).encode(), np.uint8)
 
     def recognise(frames: jax.Array, active: jax.Array) -> dict[str, Any]:
         with jax.default_matmul_precision("highest"):
-            embedding = encoder.apply(model.variables, _batch(frames, active, clip_input.sampling))
+            embedding = model.encoding.portable(
+                model.variables, _batch(frames, active, clip_input.sampling)
+            )
             logits = model.similarity.logits(jnp.asarray(embedding)[0], prototypes.vectors)[0]
         return {
             "embedding": jnp.ravel(jnp.asarray(embedding)),

@@ -23,7 +23,8 @@ from jslr.cli import options
 from jslr.config import load_config
 from jslr.data.batch import Episode
 from jslr.data.loader import EpisodeLoader
-from jslr.models.build import dtype_for, member_count
+from jslr.models.build import member_count
+from jslr.models.precision import dtype_for
 from jslr.pose.features import hand_features
 from jslr.pose.normalise import PoseSettings
 from jslr.target import Target

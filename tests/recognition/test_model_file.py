@@ -104,3 +104,15 @@ def test_a_newer_format_asks_for_an_upgrade(finished_run, tmp_path):
     (run / "run.json").write_text(json.dumps(stored | {"format_version": 99}))
     with pytest.raises(api.UserError, match="Upgrade jslr"):
         api.load(run)
+
+
+def test_the_remembered_program_gives_the_same_answer_without_flax(model_file, clips, tmp_path):
+    script = "import sys, jslr.cli\njslr.cli.main(sys.argv[1:])\nprint('flax' in sys.modules)"
+    command = "-c", script, "predict", model_file, save_pose(tmp_path / "clip.npz", clips[0][1])
+    cache, outputs = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}, []
+    for damaged in (False, True, False):
+        for path in (tmp_path / "cache").glob("jslr-*") if damaged else ():
+            path.write_bytes(path.read_bytes()[:-9])
+        outputs.append(finish(start(*command, env=cache)).split())
+    assert [output.pop() for output in outputs] == ["True", "True", "False"]
+    assert outputs[0] == outputs[1] == outputs[2]

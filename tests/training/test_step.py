@@ -63,7 +63,9 @@ def test_only_the_cpu_step_has_barriers(config_file):
 def test_float32_on_a_gpu_is_not_tf32(config_file):
     trainer = trainer_for(config_file, FLOAT32, platform="gpu")
     recipe, state = trainer.recipe, trainer.recipe.abstract_state(trainer.loader)
-    embedder = Embedder(recipe.learner.encoder, recipe.input.sampling, 7, trainer.target)
+    embedder = Embedder(
+        recipe.learner.encoder.apply, np.float32, recipe.input.sampling, 7, trainer.target
+    )
     variables = {"params": state.params["encoder"], "batch_stats": state.batch_stats}
     step = trainer.lower(trainer.plan).as_text()
     products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", step)

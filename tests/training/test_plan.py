@@ -136,7 +136,7 @@ def test_embedding_takes_fewer_clips_at_once_in_less_memory(config_file):
 
     def embedder(memory):
         target = dataclasses.replace(Target.present(), platform="gpu", memory=memory)
-        return Embedder(encoder, FrameSampling(8), 4, target)
+        return Embedder(encoder.apply, encoder.compute.dtype, FrameSampling(8), 4, target)
 
     roomy = embedder(1e9)
     assert roomy.program(variables, bank).groups == 8
@@ -152,7 +152,9 @@ def test_embedding_video_forms_no_product_of_2_to_the_31_values():
     frames = np.zeros((1, 1, 32, 224, 224, 3), np.uint8)
     clip = ClipBatch(frames, np.zeros((1, 1, 32), np.int32), np.ones((1, 1), bool))
     variables = jax.eval_shape(encoder.init, jax.random.key(0), clip)
-    embedder = Embedder(encoder, FrameSampling(32, fixed=True), 5, target)
+    embedder = Embedder(
+        encoder.apply, encoder.compute.dtype, FrameSampling(32, fixed=True), 5, target
+    )
     shape, groups, _ = embedder.program(variables, FrameSource(None, np.full(99, 32), 224))
     widest = shape.slots * 32 * 112 * 112 * 144
     assert groups * widest < 2**31 <= (groups + 1) * widest
