@@ -1,12 +1,9 @@
 """Process-wide set-up for JAX, and what deep code may know of the program that it is traced for."""
 
 import os
-from typing import TypeVar
 
 import jax
 import platformdirs
-
-T = TypeVar("T")
 
 GPU_POOL_SHARE = 0.9  # of a card's memory in training, where JAX would take 0.75
 _POOL_VARIABLES = "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"
@@ -26,11 +23,3 @@ def enlarge_gpu_pool() -> None:
     """Call it before JAX first looks for devices. A share that the user has set stays."""
     if not any(os.environ.get(name) for name in _POOL_VARIABLES):
         os.environ[_POOL_VARIABLES[0]] = str(GPU_POOL_SHARE)
-
-
-def stored(values: T) -> T:
-    """In a program for a CPU target, makes XLA store these values and their gradients.
-
-    It would otherwise fuse a costly sum into each of its readers, and compute it for each.
-    """
-    return jax.lax.optimization_barrier(values) if traced_platform.value == "cpu" else values

@@ -14,7 +14,7 @@ from jslr import host_memory, runtime
 
 AXIS = "devices"
 COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
-    # With this pass, XLA drops the barriers of `runtime.stored` before it fuses.
+    # With this pass, XLA drops the barriers of `barriers.stored` before it fuses.
     "cpu": {"xla_disable_hlo_passes": "cse_barrier_expander"},
     "gpu": {
         # XLA would give 3-D convolutions channels first, and transpose around each of them.

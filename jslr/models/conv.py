@@ -5,7 +5,7 @@ Inputs are (batch, *positions, in) and kernels (*taps, in, out), zero-padded by 
 
 import jax
 
-from jslr.models import conv_cpu
+from jslr.models.cpu.conv import convolve
 from jslr.models.products import channel_product, total
 from jslr.models.windows import Strides, windows
 
@@ -31,7 +31,7 @@ def _shifted(x: jax.Array, kernel: jax.Array, strides: Strides) -> jax.Array:
     return total(map(channel_product, windows(x, kernel.shape[:-2], strides), taps))
 
 
-FORMS = {"native": _native, "shifted": _shifted, "winograd": conv_cpu.convolve}
+FORMS = {"native": _native, "shifted": _shifted, "winograd": convolve}
 
 
 def default_form(platform: str) -> str:

@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 
+from jslr.models.cpu.barriers import stored
 from jslr.models.products import Pair
-from jslr.runtime import stored, traced_platform
+from jslr.runtime import traced_platform
 
 NORM_EPSILON = 1e-5
 KEPT = "batch_norm"  # names what a rematerialised block keeps

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 import jax
 import jax.numpy as jnp
 
-from jslr.runtime import stored, traced_platform
+from jslr.models.cpu.barriers import stored
+from jslr.runtime import traced_platform
 
 Pair = tuple[jax.Array, jax.Array]
 

@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jslr.models.cpu.barriers import stored
 from jslr.pose import skeleton
 from jslr.pose.skeleton import JointSet
-from jslr.runtime import stored
 
 _PARENTS = np.array(
     [0 if joint % 4 == 1 else joint - 1 for joint in range(1, skeleton.HAND_JOINTS)]

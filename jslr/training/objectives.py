@@ -10,9 +10,9 @@ import optax
 
 from jslr.data.batch import Targets
 from jslr.errors import require
+from jslr.models.cpu.barriers import stored
 from jslr.models.layers import truncated_normal
 from jslr.models.similarity import Similarity, classifier_logits
-from jslr.runtime import stored
 
 Head = dict[str, Any]
 

@@ -10,7 +10,7 @@ import optax
 from flax import linen as nn
 
 from jslr.data.batch import Array, ClipBatch, Episode
-from jslr.runtime import stored
+from jslr.models.cpu.barriers import stored
 from jslr.target import AXIS, Target
 from jslr.training.objectives import Objective
 

@@ -10,6 +10,7 @@ from flax import linen as nn
 
 from jslr.data.batch import ClipBatch
 from jslr.errors import require
+from jslr.models.cpu.barriers import stored
 from jslr.models.fast.layers import Block, Dense, Norm, dropped
 from jslr.models.fast.ops import sorted_pairs
 from jslr.models.layers import AttentionPool, Compute
@@ -18,7 +19,6 @@ from jslr.models.similarity import Similarity
 from jslr.pose.augment import mirrored
 from jslr.pose.features import hand_features
 from jslr.pose.skeleton import JointSet
-from jslr.runtime import stored
 
 POOLINGS = ("attention", "max")
 

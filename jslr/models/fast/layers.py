@@ -4,10 +4,10 @@ import jax
 import numpy as np
 from flax import linen as nn
 
+from jslr.models.cpu.barriers import stored
 from jslr.models.fast import ops
 from jslr.models.layers import truncated_normal
 from jslr.models.products import Pair, relu
-from jslr.runtime import stored
 
 TAPS = 5
 

@@ -10,10 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jslr.models.cpu.barriers import stored
 from jslr.models.norm import NORM_EPSILON
 from jslr.models.products import Pair, contract, total
 from jslr.models.windows import windows
-from jslr.runtime import stored, traced_platform
+from jslr.runtime import traced_platform
 
 
 def _transposed(x: jax.Array) -> jax.Array:

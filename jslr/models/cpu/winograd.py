@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jslr.models.cpu.barriers import stored
 from jslr.models.products import Pair, total
-from jslr.runtime import stored
 
 TAPS, TILE = (3, 4, 5), 4
 _POINTS = np.array([0, 1, -1, 2, -2, 0.5, -0.5])

@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jslr.models import winograd
+from jslr.models.cpu import winograd
+from jslr.models.cpu.barriers import stored
+from jslr.models.cpu.patches import patches
 from jslr.models.products import Pair, channel_product, total
-from jslr.models.windows import Strides, patches, windows
-from jslr.runtime import stored
+from jslr.models.windows import Strides, windows
 
 # Below these, Winograd's transforms cost more than the products they save.
 _WINOGRAD_MIN_TILES = 128
