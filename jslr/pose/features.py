@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jslr.models.cpu.barriers import stored
 from jslr.pose import skeleton
 from jslr.pose.skeleton import JointSet
 
@@ -27,16 +26,16 @@ _FLIP = np.array([[-1, 1], [1, 1], [1, 1]], np.float32)[:, None, :, None, None] 
 
 def hand_features(frames: jax.Array, layout: JointSet, contacts: bool = False) -> jax.Array:
     """(clips, frames, joints, 3) to (features, 2, frames, clips), with the left hand mirrored."""
-    values = stored(_by_hand(frames, layout))
+    values = _by_hand(frames, layout)
     hand, places = jnp.split(values, [skeleton.HAND_JOINTS], axis=1)
     wrist, *landmarks = jnp.unstack(places, axis=1)
     joints, seen, wrist, wrist_seen = hand[:2], hand[2] > 0, wrist[:2], wrist[2:] > 0
     count = seen.sum(0, keepdims=True)
     size = jnp.sqrt(jnp.square(joints).sum((0, 1)) / jnp.maximum(count, 1)) + _TINY
     points, shown = wrist[:, None] + 2 * joints, count > 0
-    tip, joints = points[:, _INDEX_TIP], stored(joints / size)
+    tip, joints = points[:, _INDEX_TIP], joints / size
 
-    bones = stored((joints[:, 1:] - joints[:, _PARENTS]) * (seen[1:] & seen[_PARENTS]))
+    bones = (joints[:, 1:] - joints[:, _PARENTS]) * (seen[1:] & seen[_PARENTS])
     lengths, gaps = _length(bones), _length(joints[:, _TIP_PAIRS[0]] - joints[:, _TIP_PAIRS[1]])
     features = [*joints[:, 1:], *(bones / lengths), 3 * lengths - shown, 2 * gaps - shown]
     features += [shown, shown * 3 * jnp.log(size / _HAND_SIZE + 0.1)]
@@ -63,7 +62,7 @@ def _by_hand(frames: jax.Array, layout: JointSet) -> jax.Array:
     for hand, other, shoulder in sides:
         body = hand.anchor, other.anchor, skeleton.NOSE, shoulder, shoulder + 2  # and the elbow
         places.append([*np.r_[layout.span(hand)], *map(layout.joints.index, body)])
-    return stored(frames.T)[:, np.transpose(places)] * _FLIP
+    return frames.T[:, np.transpose(places)] * _FLIP
 
 
 def _length(vectors: jax.Array) -> jax.Array:

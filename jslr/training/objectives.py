@@ -1,7 +1,6 @@
 """Losses on an episode's embeddings."""
 
 import dataclasses
-import functools
 from typing import Any, Protocol
 
 import jax
@@ -10,7 +9,6 @@ import optax
 
 from jslr.data.batch import Targets
 from jslr.errors import require
-from jslr.models.cpu.barriers import stored
 from jslr.models.layers import truncated_normal
 from jslr.models.similarity import Similarity, classifier_logits
 
@@ -64,15 +62,17 @@ class PrototypeLoss:
     ) -> tuple[jax.Array, jax.Array]:
         ways = jnp.arange(self.way)
         supports = (targets.way == ways[:, None]) & targets.is_support
-        shares = supports / supports.sum(1, keepdims=True)
+        present = supports.any(1)  # an episode may have fewer classes than `way`
+        shares = supports / jnp.maximum(supports.sum(1, keepdims=True), 1)
         prototypes = shares @ self.similarity.project(embeddings)
         logits = self.similarity.logits(embeddings, prototypes)
         # Two ways may share a label, where twins have merged them. They are no rivals.
         alike = (targets.label[:, None] == (supports * targets.label).max(1)) & (
             targets.way[:, None] != ways
         )
-        logits = jnp.where(alike, jax.lax.stop_gradient(logits.mean(1, keepdims=True)), logits)
-        loss, accuracy = _cross_entropy(logits, targets.way, targets.is_query, self.smoothing)
+        neutral = jax.lax.stop_gradient(logits.mean(1, keepdims=True, where=present))
+        logits, asked = jnp.where(alike, neutral, logits), targets.is_query & present[targets.way]
+        loss, accuracy = _cross_entropy(logits, targets.way, asked, self.smoothing, present[None])
         if self.proxies:
             logits = self.similarity.logits(embeddings, head["proxies"])
             filled = targets.is_support | targets.is_query
@@ -101,31 +101,15 @@ class ClassifierLoss:
 
 
 def _cross_entropy(
-    logits: jax.Array, truth: jax.Array, counted: jax.Array, smoothing: float
+    logits: jax.Array,
+    truth: jax.Array,
+    counted: jax.Array,
+    smoothing: float,
+    present: jax.Array | None = None,
 ) -> tuple[jax.Array, jax.Array]:
+    """The mean loss and accuracy of the `counted` clips, among the classes that are `present`."""
+    wanted = optax.smooth_labels(jax.nn.one_hot(truth, logits.shape[-1]), smoothing, where=present)
+    losses = optax.softmax_cross_entropy(logits, wanted, where=present)
+    right = (logits if present is None else jnp.where(present, logits, -jnp.inf)).argmax(-1) == truth
     weights = counted / jnp.maximum(counted.sum(), 1)
-    right = logits.argmax(-1) == truth
-    return (_losses(logits, truth, smoothing) * weights).sum(), (right * weights).sum()
-
-
-def _losses_forward(logits: jax.Array, truth: jax.Array, smoothing: float) -> Any:
-    logits = stored(logits)
-    normaliser = jax.nn.logsumexp(logits, -1)
-    own = jnp.take_along_axis(logits, truth[:, None], -1)[:, 0]
-    losses = normaliser - (1 - smoothing) * own - smoothing * logits.mean(-1)
-    return losses, (logits, truth, normaliser)
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _losses(logits: jax.Array, truth: jax.Array, smoothing: float) -> jax.Array:
-    """Each clip's cross-entropy. The derived gradient takes several passes over the logits."""
-    return _losses_forward(logits, truth, smoothing)[0]
-
-
-def _losses_backward(smoothing: float, saved: Any, grad: jax.Array) -> tuple[jax.Array, None]:
-    logits, truth, normaliser = stored(saved)
-    wanted = optax.smooth_labels(jax.nn.one_hot(truth, logits.shape[-1]), smoothing)
-    return stored((jnp.exp(logits - normaliser[:, None]) - wanted) * grad[:, None]), None
-
-
-_losses.defvjp(_losses_forward, _losses_backward)
+    return (losses * weights).sum(), (right * weights).sum()
