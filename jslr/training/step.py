@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 
 from jslr.data.batch import Array, ClipBatch, Episode
-from jslr.runtime import stored
+from jslr.models.cpu.barriers import stored
 from jslr.target import AXIS, Target
 from jslr.training.objectives import Objective
 
