@@ -10,7 +10,6 @@ from flax import linen as nn
 from jslr.benchmark.timing import rate
 from jslr.data.batch import ClipBatch
 from jslr.footprint import equations
-from jslr.models.products import contract
 from jslr.target import Target
 
 
@@ -40,7 +39,9 @@ def matmul_flops(dtype: Any, target: Target) -> float:
     """One device's best rate on a large square product."""
     size = 2048 if target.is_cpu else 8192
     matrix = jax.random.normal(jax.random.key(0), (size, size), dtype)
-    product = target.jit(functools.partial(contract, "ij,jk->ik"), dtype)
+    # A CPU multiplies in bfloat16 only towards a float32 result.
+    result = "float32" if target.is_cpu else None
+    product = target.jit(functools.partial(jax.lax.dot, preferred_element_type=result), dtype)
 
     def multiply() -> None:
         product(matrix, matrix).block_until_ready()

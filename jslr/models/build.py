@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from jslr import own_classes
 from jslr.errors import choose
 from jslr.models import conv
-from jslr.models.fast.encoder import FastEncoder
+from jslr.models.fast import FastEncoder
 from jslr.models.layers import Compute
 from jslr.models.own import OwnEncoder
 from jslr.models.precision import dtype_for

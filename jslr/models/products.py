@@ -8,20 +8,12 @@ import jax
 import jax.numpy as jnp
 
 from jslr.models.cpu.barriers import stored
-from jslr.runtime import traced_platform
 
 Pair = tuple[jax.Array, jax.Array]
 
 
 def total(terms: Iterable[jax.Array]) -> jax.Array:
     return functools.reduce(operator.add, terms)
-
-
-def contract(subscripts: str, left: jax.Array, right: jax.Array) -> jax.Array:
-    """An einsum. A CPU multiplies in bfloat16 only towards a float32 result."""
-    wide = jnp.float32 if traced_platform.value == "cpu" else None
-    y = jnp.einsum(subscripts, left, right, preferred_element_type=wide)
-    return stored(y).astype(left.dtype)
 
 
 @jax.custom_vjp

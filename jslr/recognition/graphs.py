@@ -29,7 +29,7 @@ def graph_of(apply: Apply, variables: Any, clips: ClipBatch) -> bytes:
     """For inputs of these shapes. The weights stay arguments."""
     leaves, tree = jax.tree.flatten((variables, clips))
     shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
-    return serialized(lambda given: apply(*tree.unflatten(given)), shapes)
+    return serialized(lambda given: apply(*jax.tree.unflatten(tree, given)), shapes)
 
 
 def applying(graph: bytes) -> Apply:

@@ -44,8 +44,10 @@ def remembered(name: str, device: Any, compile_as: Callable[[str], Any]) -> Any:
     with contextlib.suppress(OSError, jax.errors.JaxRuntimeError):
         checksum, _, content = path.read_bytes().partition(b" ")
         if checksum == digest(content).encode():
-            parts = pickle.loads(content)
-            return serialize_executable.deserialize_and_load(*parts, device.client, [device])
+            code, inputs, outputs = pickle.loads(content)
+            return serialize_executable.deserialize_and_load(
+                code, inputs, outputs, device.client, [device]
+            )
     # A program from JAX's cache would serialize without its code, so a new name keeps that out.
     compiled = compile_as(f"embed_{uuid.uuid4().hex}")
     with contextlib.suppress(OSError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError):

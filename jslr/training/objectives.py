@@ -110,6 +110,8 @@ def _cross_entropy(
     """The mean loss and accuracy of the `counted` clips, among the classes that are `present`."""
     wanted = optax.smooth_labels(jax.nn.one_hot(truth, logits.shape[-1]), smoothing, where=present)
     losses = optax.softmax_cross_entropy(logits, wanted, where=present)
-    right = (logits if present is None else jnp.where(present, logits, -jnp.inf)).argmax(-1) == truth
+    right = (logits if present is None else jnp.where(present, logits, -jnp.inf)).argmax(
+        -1
+    ) == truth
     weights = counted / jnp.maximum(counted.sum(), 1)
     return (losses * weights).sum(), (right * weights).sum()

@@ -10,7 +10,7 @@ from jslr.data.records import ClipInfo
 from jslr.data.synthetic import write_synthetic
 from jslr.errors import UserError
 from jslr.pose.normalise import PoseSettings, normalise
-from tests.test_normalise import random_clip, without
+from tests.pose.test_normalise import random_clip, without
 
 HANDS = PoseSettings(parts=("hands",), trim_idle=True)
 

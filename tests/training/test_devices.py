@@ -84,7 +84,7 @@ def save_all(folder):
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("devices")
-    script = "import sys; from tests.test_devices import save_all; save_all(sys.argv[1])"
+    script = "import sys; from tests.training.test_devices import save_all; save_all(sys.argv[1])"
     finish(start("-c", script, folder, env=cpu_devices(4)), seconds=400)
     return folder
 

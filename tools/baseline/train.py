@@ -121,6 +121,20 @@ class PrototypeLoss(nn.Module):
         )
 
 
+def orthogonalised(
+    matrix: Tensor, factors: tuple[float, float, float], steps: int, least: float
+) -> Tensor:
+    """Muon's iteration in float32. PyTorch's is in bfloat16, which older CPUs only emulate."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalised(matrix.T, factors, steps, least).T
+    matrix = matrix / matrix.norm().clamp(min=least)
+    for _ in range(steps):
+        gram = matrix @ matrix.T
+        series = torch.addmm(gram, gram, gram, beta=factors[1], alpha=factors[2])
+        matrix = torch.addmm(matrix, series, matrix, beta=factors[0])
+    return matrix
+
+
 def optimizers(model: nn.Module, config: ConfigDict) -> list[torch.optim.Optimizer]:
     decay, muon = config.optimizer.weight_decay, config.optimizer.name == "muon"
     matrices = {layer.weight for layer in model.modules() if muon and isinstance(layer, nn.Linear)}
@@ -138,6 +152,8 @@ def measure(
     half = dtype_for(config.compute, device) != np.float32
     torch.backends.cudnn.allow_tf32 = half  # float32 means float32, as it does in jslr
     torch.backends.cudnn.benchmark = True
+    if not (gpu or torch.ops.mkldnn._is_mkldnn_bf16_supported()):
+        sys.modules[torch.optim.Muon.step.__module__]._zeropower_via_newtonschulz = orthogonalised
     encoder = build_encoder(config).to(device)
     loss = PrototypeLoss(config, class_count(config)).to(device)
     updates = optimizers(nn.ModuleList([encoder, loss]), config)

@@ -5,13 +5,12 @@ import pytest
 
 from jslr.config import load_config
 from jslr.models.build import build_encoder
-from jslr.models.fast.layers import dropped
-from jslr.models.fast.ops import over_frames_max, sorted_pairs
+from jslr.models.fast import dropped
 from jslr.models.layers import Compute
-from jslr.models.products import relu
 from jslr.pose.augment import mirrored
 from jslr.pose.features import hand_features
 from jslr.pose.skeleton import JOINT_SETS
+from jslr.target import Target
 from jslr.training.optimizer import Optimizer
 from tests.helpers import assert_close, random_poses, random_variables
 
@@ -69,34 +68,19 @@ def test_members_and_groups_draw_their_own_dropout():
 
 @pytest.mark.parametrize("rate", [0.05, 0.5])
 def test_dropout_keeps_its_rate_and_the_mean(rate):
-    gains = np.asarray(dropped(np.ones((127, 2, 2000), "f"), rate, random_keys(), 0, 127))
+    gains = np.asarray(dropped(np.ones((2000, 2, 127), "f"), rate, random_keys(), 0, 127))
     assert (gains[:, 0] == gains[:, 1]).all()
     assert (gains == 0).mean() == pytest.approx(rate, abs=0.005)
     assert gains.mean() == pytest.approx(1, abs=0.01)
-    assert np.abs(np.corrcoef(gains[:, 0]) - np.eye(127)).max() < 0.15
+    assert np.abs(np.corrcoef(gains[:, 0].T) - np.eye(127)).max() < 0.15
 
 
-@pytest.mark.parametrize(
-    ("ours", "plain", "frames"),
-    [
-        (relu, jax.nn.relu, 3),
-        (sorted_pairs, lambda x: jax.numpy.sort(x, axis=1, descending=True), 2),
-        *((over_frames_max, lambda x: x.max(1), frames) for frames in (1, 8, 10, 64)),
-    ],
-)
-def test_written_gradients_equal_derived_ones(ours, plain, frames):
-    def with_gradient(function, x):
-        y, pullback = jax.vjp(function, x)
-        return function(x), y, pullback(jax.numpy.sin(y))
-
-    x = np.random.default_rng(0).normal(size=(5, frames, 7)).astype(np.float32)
-    run = jax.jit(with_gradient, static_argnums=0)
-    assert_close(run(ours, x), run(plain, x), 1e-5)
-
-
-def test_frames_that_tie_pass_on_the_gradient_once():
-    x = np.array([-2, 0, 3], np.float32)[:, None, None] * np.ones((3, 10, 2), np.float32)
-    assert (jax.grad(lambda x: over_frames_max(x).sum())(x).sum(1) == 1).all()
+def test_members_one_by_one_train_as_they_do_in_a_batch():
+    config = load_config("fast_200way", SMALL)
+    encoder, clips = build_encoder(config), random_clips(config)
+    variables = random_variables(encoder, clips)
+    grad = jax.value_and_grad(lambda v: jax.numpy.sin(encoder.apply(v, clips, True)).sum())
+    assert_close(Target.present().jit(grad, np.float32)(variables), jax.jit(grad)(variables), 1e-4)
 
 
 def test_contacts_peak_where_two_fingertips_meet():

@@ -10,12 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jslr.models import graph
-from jslr.models.fast.ops import depthwise
 from jslr.models.layers import GroupBatchNorm
 from jslr.models.video.blocks import max_pool
 from jslr.runtime import traced_platform
 from tests.helpers import assert_close, random_variables
-from tests.test_stgcn import BATCH, small, training_pass
+from tests.models.test_stgcn import BATCH, small, training_pass
 
 
 def with_gradients(function, platform, *inputs):
@@ -83,11 +82,6 @@ def test_pooling(lengths, sizes, strides):
     # Among equal values, one alone gets the gradient.
     (_, (tied,)), (_, (apart,)) = (with_gradients(pool, "gpu", v) for v in (0 * x, x))
     np.testing.assert_allclose(tied.sum(), apart.sum(), atol=1e-4)
-
-
-def test_the_depthwise_convolution():
-    inputs = normal((5, 4), (4, 10, 3))
-    assert_close(*(with_gradients(depthwise, name, *inputs) for name in ("gpu", "cpu")), 1e-6)
 
 
 def test_frames_that_fill_the_tiles_change_nothing():

@@ -1,1 +1,0 @@
-"""The fast pose encoder. Activations are (channels, frames, clips)."""
