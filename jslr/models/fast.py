@@ -11,6 +11,7 @@ from flax import linen as nn
 from jslr.data.batch import ClipBatch
 from jslr.errors import require
 from jslr.models.cpu.members import one_by_one
+from jslr.models.cpu.products import narrow_product
 from jslr.models.layers import AttentionPool, Compute, dense
 from jslr.models.norm import NORM_EPSILON
 from jslr.models.products import total
@@ -58,10 +59,16 @@ class FastEncoder(nn.Module):
         # Either way, left- and right-handed signers get the same embedding.
         if not (train or self.symmetric):
             frames = jnp.concatenate([frames, mirrored(frames, self.layout)])
-        features = hand_features(frames, self.layout, self.contacts).astype(self.compute.dtype)
+        features = hand_features(frames, self.layout, self.contacts).astype(self._compute.dtype)
         hands, keys = features.transpose(1, 3, 2, 0), clips.keys if train else None
         embeddings = self._member(hands, keys) if self.members == 1 else self._joined(hands, keys)
         return embeddings.reshape(-1, *clips.filled.shape, embeddings.shape[-1]).mean(0)
+
+    @property
+    def _compute(self) -> Compute:
+        if traced_platform.value == "cpu" and self.compute.dtype == jnp.bfloat16:
+            return Compute(product=narrow_product)
+        return self.compute
 
     def _joined(self, hands: jax.Array, keys: jax.Array | None) -> jax.Array:
         if keys is not None:
@@ -81,7 +88,7 @@ class FastEncoder(nn.Module):
     @nn.compact
     def _member(self, hands: jax.Array, keys: jax.Array | None) -> jax.Array:
         """(left and right, clips, frames, features) to (clips, embedding)."""
-        compute = self.compute
+        compute = self._compute
         hands = nn.relu(dense(self.hand_width, compute, "hand_in")(hands))
         left, right = nn.relu(dense(self.hand_width, compute, "hand_out")(hands))
         if self.symmetric:

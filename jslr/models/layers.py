@@ -1,6 +1,7 @@
 """Layers that all encoders share. Activations are (groups, rows, frames, ..., channels)."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -22,6 +23,7 @@ class Compute:
     conv_form: str = "shifted"
     rematerialise: bool = False
     kernels: frozenset[str] = frozenset()  # of models/gpu: "graph" and "temporal"
+    product: Callable[..., jax.Array] = channel_product
 
     def block(self, module: type[nn.Module]) -> Any:
         """With `rematerialise`, the backward pass keeps only what enters the block's norms.
@@ -38,7 +40,7 @@ def dense(width: int, compute: Compute, name: str, use_bias: bool = True) -> nn.
         use_bias,
         compute.dtype,
         kernel_init=truncated_normal,
-        dot_general=lambda x, kernel, *_, **__: channel_product(x, kernel),
+        dot_general=lambda x, kernel, *_, **__: compute.product(x, kernel),
         name=name,
     )
 
