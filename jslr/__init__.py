@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
     from jslr.experiment import Trained
-    from jslr.ingest.extractors import ExtractorChoice
     from jslr.recognition.recognizer import Recognizer
 
 __version__ = "0.3.0"
@@ -25,12 +24,16 @@ __all__ = ["UserError", "evaluate", "load", "train"]
 Name = str | PathLike[str]
 
 
-def load(model: Name, extractor: ExtractorChoice | None = None) -> Recognizer:
-    """A model file, or a run's best checkpoint. `extractor` makes poses from videos."""
+def load(model: Name, **reading: Any) -> Recognizer:
+    """A model file, or a run's best checkpoint.
+
+    `reading` takes the flags that say how clips are read, as in extractor="mediapipe".
+    """
+    from jslr.ingest.reading import Reading
     from jslr.opening import open_model
     from jslr.recognition.recognizer import Recognizer
 
-    return Recognizer(open_model(model), extractor)
+    return Recognizer(open_model(model), Reading(**reading))
 
 
 def train(
@@ -63,13 +66,13 @@ def evaluate(
     shot: int | Sequence[int] = (),
     episodes: int = 1000,
     embeddings: Name | None = None,
-    extractor: ExtractorChoice | None = None,
+    **reading: Any,
 ) -> dict[str, Any]:
     """The dict that `jslr evaluate --json` writes. Each argument is the flag of its name."""
     from jslr.evaluation.request import open_evaluation
 
     ways, shots = ([each] if isinstance(each, int) else list(each) for each in (way, shot))
-    with open_evaluation(model, data, split, support, synonyms, extractor) as evaluation:
+    with open_evaluation(model, data, split, support, synonyms, **reading) as evaluation:
         result = evaluation.score(protocol, disjoint, ways, shots, episodes)
         if embeddings:
             evaluation.clips.save(Path(embeddings))

@@ -1,7 +1,7 @@
 """Errors that the user can fix. The commands print them without a traceback."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -33,7 +33,15 @@ def explained(what: str, kind: type[UserError] = UserError) -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:
+        if isinstance(error, MemoryError):
+            raise kind(f"{what}: it needs more memory than there is") from error
         lines = str(error).split(" [source locations")[0].strip().splitlines()
         cause = lines[0][:200] if lines else type(error).__name__
         cause = f"{cause} is missing" if isinstance(error, KeyError) else cause
         raise kind(f"{what}: {cause}") from error
+
+
+def some(names: Sequence[object], most: int = 5) -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more

@@ -20,6 +20,7 @@ from jslr.evaluation.validation import Validation
 from jslr.evaluation.wording import describe
 from jslr.models.build import completed
 from jslr.opening import open_model
+from jslr.recognition.model import Model
 from jslr.recognition.model_file import SUFFIX
 from jslr.target import Target
 from jslr.training import checkpoints, hosts
@@ -27,7 +28,7 @@ from jslr.training.logs import Line, read_metrics
 from jslr.training.loop import Loop, Schedule
 from jslr.training.recipe import Recipe
 from jslr.training.run import RUN_FILE, Run, check_same_config, exclusive
-from jslr.training.start import starting_state
+from jslr.training.start import recordings_so_far, starting_state
 from jslr.training.trainer import Trainer
 
 
@@ -68,13 +69,15 @@ def train(config: ConfigDict, workdir: Path, profile: bool = False) -> Trained:
     check_same_config(workdir, config)
     more = (Dataset(each.dir) for each in ingredients(config.data)[1:])
     splits = [dataset.split("train") for dataset in (_open_dataset(config, workdir), *more)]
-    recipe = Recipe(config, splits, Target.present())
+    begun = Run.open(workdir) if (workdir / RUN_FILE).exists() else None
+    source = open_model(config.init_from) if config.init_from and not begun else None
+    recipe = Recipe(config, splits, Target.present(), source.description if source else begun)
     schedule = dataclasses.replace(schedule, steps=recipe.steps)
-    run = Run.describe(workdir, config, recipe.clips)
+    run = Run.describe(workdir, config, recipe.clips, recipe.revision)
     with contextlib.ExitStack() as stack:
         hosts.on_lead(lambda: stack.enter_context(exclusive(workdir)))
         run.check_continues()
-        progress = checkpoints.load_progress(run)
+        progress = checkpoints.load_for_resuming(run)
         require(
             progress.step <= schedule.steps,
             f"{workdir} has already trained {progress.step} steps, and steps is {schedule.steps}.",
@@ -82,18 +85,26 @@ def train(config: ConfigDict, workdir: Path, profile: bool = False) -> Trained:
         if progress.step == schedule.steps:
             console.note(f"{workdir} has finished its {schedule.steps} steps.")
         else:
-            _take_steps(run, recipe, schedule, progress, profile)
+            _take_steps(run, recipe, schedule, progress, source, profile)
     return Trained(workdir, progress.step, progress.step_to_use, read_metrics(run))
 
 
 def _take_steps(
-    run: Run, recipe: Recipe, schedule: Schedule, progress: checkpoints.Progress, profile: bool
+    run: Run,
+    recipe: Recipe,
+    schedule: Schedule,
+    progress: checkpoints.Progress,
+    source: Model | None,
+    profile: bool,
 ) -> None:
     loader = recipe.open_loader()
-    state = starting_state(run, recipe, loader, progress.step)
+    if run.config.init_from and not progress.step:
+        source = source or open_model(run.config.init_from)
+    state = starting_state(run, recipe, loader, progress.step, source)
+    trained_on = recordings_so_far(run, recipe, source)
     trainer = Trainer(recipe, loader, progress.chunk_limit)
     validation = Validation(run, trainer)
-    hosts.on_lead(run.save)
+    hosts.on_lead(lambda: run.save(trained_on))
     if hosts.is_lead():
         console.note(_summary(run, trainer))
     Loop(run, trainer, schedule, progress, validation).train(state, profile)

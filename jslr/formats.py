@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jslr.errors import UserError, require
+from jslr.errors import explained, require
 
 Stored = dict[str, Any]
 VERSIONS = {"dataset": 1, "run": 2, "dictionary": 2, "model": 1}
@@ -32,11 +32,14 @@ def _run_2(run: Stored) -> None:
     config["model"] = _MODEL_FIELDS_1.get(config["model"]["name"], {}) | config["model"]
     config["compute"]["kernels"] = "auto"
     config["data"] |= {"weight": 1.0, "parts": [], "more": []}
+    run["revision"] = 1
     run["origin"], run["datasets"] = dataset.pop("origin"), [dataset]
 
 
 def _dictionary_2(dictionary: Stored) -> None:
     dictionary["counts"] = np.ones(len(dictionary["labels"]), int)
+    dictionary |= {"clips": np.zeros(0, np.uint8), "clip_sizes": np.zeros(0, int)}
+    dictionary["clip_recordings"] = np.zeros(0, str)
 
 
 # Each changes, in place, what was stored in this version into the next.
@@ -65,7 +68,5 @@ def migrated(kind: str, stored: Any, path: Path) -> Stored:
 
 
 def read_json(kind: str, path: Path) -> Stored:
-    try:
+    with explained(f"{path} is damaged"):
         return migrated(kind, json.loads(path.read_bytes()), path)
-    except ValueError as error:
-        raise UserError(f"{path} is damaged: {error}") from error

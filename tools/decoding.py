@@ -15,9 +15,9 @@ from jslr.benchmark.timing import REPEATS, seconds_of
 from jslr.cli import reporting_errors
 from jslr.cores import usable_cores
 from jslr.data.dataset import Origin
-from jslr.ingest.extractors import ExtractorChoice
 from jslr.ingest.prepare import prepare
 from jslr.ingest.readers import ClipReader
+from jslr.ingest.reading import Reading
 from jslr.ingest.sources import list_clips
 
 
@@ -32,21 +32,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path, help="as for jslr prepare")
     source = parser.parse_args().source
-    entries = list_clips(source, None, False)
-    paths = [entry.path for entry in entries if entry.path.is_file()]
+    listing = list_clips(source)
+    paths = [entry.path for entry in listing.entries if entry.path.is_file()]
 
     def bare(to_rgb: bool) -> None:
         with concurrent.futures.ThreadPoolExecutor(usable_cores()) as pool:
             list(pool.map(functools.partial(decode, to_rgb=to_rgb), paths))
 
     with tempfile.TemporaryDirectory() as scratch:
-        out, reader = Path(scratch) / "data", ClipReader(Origin("frames"), ExtractorChoice())
+        out, reader = Path(scratch) / "data", ClipReader(Origin("frames"), Reading())
         command = [sys.executable, "-m", "jslr", "prepare", source, "--modality=frames"]
         command += ["--out", out, "--overwrite"]
         work = {
             "decoding": lambda: bare(False),
             "decoding to RGB": lambda: bare(True),
-            "prepare, without start-up": lambda: prepare(entries, reader, out, overwrite=True),
+            "prepare, without start-up": lambda: prepare(listing, reader, out, overwrite=True),
             "prepare, the whole command": lambda: subprocess.run(
                 command, check=True, capture_output=True
             ),

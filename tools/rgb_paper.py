@@ -34,7 +34,8 @@ def episodes(group: list[Evaluation], way: int, shot: int) -> str:
 
 def backbone(name: str, group: list[Evaluation]) -> list[object]:
     model, full = group[0].model, [evaluation.full() for evaluation in group]
-    geometry, size = [evaluation.geometry() for evaluation in group], model.config.episode
+    size, geometry = model.config.episode, [evaluation.geometry() for evaluation in group]
+    geometry = [each | each.get("paper_geometry", {}) for each in geometry]
     return [
         name,
         f"{size.way}/{size.shot}/{size.query}",
@@ -75,9 +76,9 @@ def main() -> None:
         "leave-one-out",
         "with own clip",
         "published",
-        "PCDR",
+        "PCDR with own clip",
         "ICDR",
-        "PRC",
+        "PRC with own clip",
     ]
     tables.print_table(
         "Backbones, on the full protocol", header, list(itertools.starmap(backbone, groups.items()))

@@ -21,7 +21,7 @@ from jslr.cli import (
     train,
 )
 from jslr.cli.huge_pages import restart_with_huge_pages
-from jslr.cli.options import split_overrides
+from jslr.cli.options import check_outputs, split_overrides
 from jslr.errors import UserError
 
 COMMANDS = (prepare, inspect, train, evaluate, report, compare, enroll, predict, export, benchmark)
@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparser = subparsers.add_parser(
             name, help=text.splitlines()[0], description=text, allow_abbrev=False
         )
-        subparser.set_defaults(command=command.run)
+        subparser.set_defaults(command=command.run, outputs={})
         command.add_arguments(subparser)
 
     def run() -> None:
@@ -58,6 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = parser.parse_args(rest, argparse.Namespace(overrides=overrides))
         if overrides and "config" not in args:
             parser.error("this command takes no --config.KEY flags")
+        check_outputs(args)
         if {"config", "model", "models"} & vars(args).keys():
             from jslr import runtime
 
@@ -72,7 +73,9 @@ def reporting_errors(work: Callable[[], None]) -> int:
     try:
         work()
     except (UserError, OSError) as error:
-        print(f"jslr: {error}", file=sys.stderr)
+        named = isinstance(error, OSError) and error.filename
+        cause = f"{error.filename}: {error.strerror}." if named else error  # type: ignore[union-attr]
+        print(f"jslr: {cause}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as interrupt:
         print(f"jslr: interrupted. {interrupt}", file=sys.stderr)

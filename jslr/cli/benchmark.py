@@ -10,11 +10,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_config(parser, default="stgcn_small")
     parser.add_argument("--seconds", type=float, default=9, help="for each rate (default: 9)")
     parser.add_argument("--profile", type=Path, metavar="DIR", help="write a JAX trace of 3 steps")
-    options.add_json(parser)
+    options.add_json(parser, "benchmark")
 
 
 def run(args: argparse.Namespace) -> None:
-    from jslr import runtime, storage
+    from jslr import outputs, runtime
     from jslr.benchmark.measure import measure
     from jslr.benchmark.report import table_rows
     from jslr.config import load_config
@@ -25,4 +25,4 @@ def run(args: argparse.Namespace) -> None:
     for name, value in table_rows(figures).items():
         print(f"  {name:<28}{value}")
     if args.json:
-        storage.write_json(args.json, figures)
+        outputs.write_json(args.json, "benchmark", figures)

@@ -12,14 +12,18 @@ from jslr.cli import options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("models", nargs="+", metavar="RUN", help="run folders or .jslr files")
     options.add_clips_to_score(parser)
-    parser.add_argument(
-        "--out", type=Path, default=Path("compare.png"), help="the curves (default: compare.png)"
+    options.add_output(
+        parser,
+        "--out",
+        "picture",
+        default=Path("compare.png"),
+        help="the curves (default: compare.png)",
     )
-    options.add_json(parser)
+    options.add_json(parser, "comparison")
 
 
 def run(args: argparse.Namespace) -> None:
-    from jslr import storage
+    from jslr import outputs
     from jslr.errors import require
     from jslr.evaluation import compare
     from jslr.evaluation.report.plots import compared_curves
@@ -29,9 +33,9 @@ def run(args: argparse.Namespace) -> None:
     rows = compare.rows(groups, args.data, args.split)
     print(compare.table(rows))
     if args.json:
-        storage.write_json(args.json, rows)
+        outputs.write_json(args.json, "comparison", rows)
     curves = {name: [model.metrics() for model in group] for name, group in groups.items()}
     if any(map(any, curves.values())):
-        with storage.replacing(args.out) as file:
+        with outputs.writing(args.out, "picture") as file:
             file.write(compared_curves(curves, args.out.suffix[1:].lower()))
         print(f"\nThe curves are drawn in {args.out}.")

@@ -1,7 +1,6 @@
 """Score a model on a split of a dataset."""
 
 import argparse
-from pathlib import Path
 
 import jslr
 from jslr.cli import options
@@ -12,12 +11,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--protocol",
         choices=["global", "episodic", "full", "kfold", "head"],
-        help="default: global, or episodic where the run trained on none of the classes",
+        help="default: global, or episodic where most queries' signs have no support clips",
     )
     parser.add_argument(
         "--disjoint",
         choices=["signer", "source"],
-        help="global and full: support never shares this with the query",
+        help="global, full and episodic: support never shares this with the query",
     )
     episodic = parser.add_argument_group("episodic (several values make a grid)")
     episodic.add_argument(
@@ -27,22 +26,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--shot", type=options.positive, nargs="+", default=[], help="default: the run's"
     )
     episodic.add_argument("--episodes", type=options.positive, default=1000, help="default: 1000")
-    parser.add_argument(
+    options.add_output(
+        parser,
         "--embeddings",
-        type=Path,
+        "file of embeddings",
         metavar="FILE.npz",
         help="also write the embeddings, with their labels",
     )
-    options.add_json(parser)
+    options.add_json(parser, "evaluation")
 
 
 def run(args: argparse.Namespace) -> None:
-    from jslr import storage
+    from jslr import outputs
     from jslr.evaluation.wording import describe
 
     flags = "split", "support", "synonyms", "protocol", "disjoint", "way", "shot", "episodes"
     given = {flag: getattr(args, flag) for flag in (*flags, "embeddings")}
-    result = jslr.evaluate(args.model, args.data, extractor=options.extractor_choice(args), **given)
+    result = jslr.evaluate(args.model, args.data, **given, **options.reading(args))
     print(describe(result))
     if args.json:
-        storage.write_json(args.json, result)
+        outputs.write_json(args.json, "evaluation", result)

@@ -1,11 +1,15 @@
 """Flags that several commands share."""
 
 import argparse
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from jslr import outputs, storage
 from jslr.errors import require
-from jslr.ingest.extractors import DEFAULT_PRESET, PRESETS, ExtractorChoice
+from jslr.ingest.extractors import DEFAULT_PRESET, PRESETS
+from jslr.ingest.reading import Reading
 
 _PREFIX = "--config."
 
@@ -16,19 +20,63 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_extractor(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
-    group = parser.add_argument_group("poses from video (needs the 'pose' extra)")
+def _frame_size(text: str) -> tuple[int, int]:
+    width, _, height = text.lower().partition("x")
+    return positive(width), positive(height)
+
+
+def add_reading(parser: argparse.ArgumentParser, collections: bool = True) -> None:
+    """A flag for each field of `Reading`."""
+    if collections:
+        group = parser.add_argument_group("collections, where jslr asks for one of these")
+        group.add_argument("--label", help="the sign that all the clips show")
+        group.add_argument(
+            "--sign-level",
+            type=positive,
+            metavar="N",
+            help="which level of nested folders names the signs; 1 is the outermost",
+        )
+        group.add_argument(
+            "--columns", metavar="FIELD=COLUMN,...", help="of a manifest, as path=File,label=Word"
+        )
+    group = parser.add_argument_group("pose files")
+    group.add_argument(
+        "--layout",
+        help="coco, mediapipe or openpose, or the parts in order, as body,left,right,face; "
+        "default: found from the skeleton",
+    )
+    group.add_argument("--axes", help="their order, as joints,frames,values; default: by shape")
+    group.add_argument(
+        "--frame-size", type=_frame_size, metavar="WxH", help="for files that do not state it"
+    )
+    group = parser.add_argument_group("poses from video")
     group.add_argument(
         "--extractor", choices=PRESETS, help=f"default: the model's, or {DEFAULT_PRESET}"
     )
     group.add_argument("--detector-model", type=Path, metavar="ONNX", help="a local YOLOX")
     group.add_argument("--pose-model", type=Path, metavar="ONNX", help="a local whole-body RTMPose")
     group.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
-    return group
 
 
-def extractor_choice(args: argparse.Namespace) -> ExtractorChoice:
-    return ExtractorChoice(args.extractor, args.detector_model, args.pose_model, args.device)
+def reading(args: argparse.Namespace) -> dict[str, Any]:
+    names = (field.name for field in dataclasses.fields(Reading))
+    return {name: getattr(args, name) for name in names if name in args}
+
+
+def add_output(parser: argparse.ArgumentParser, flag: str, kind: str, **options: Any) -> None:
+    name = parser.add_argument(flag, type=Path, **options).dest
+    parser.get_default("outputs")[name] = kind
+
+
+def check_outputs(args: argparse.Namespace) -> None:
+    """Before any work. Every other path on the command line counts as an input."""
+    given = {name: getattr(args, name) for name in args.outputs if getattr(args, name)}
+    others = (value for name, value in vars(args).items() if name not in given)
+    values = [each for value in others for each in (value if isinstance(value, list) else [value])]
+    for name, path in given.items():
+        outputs.check(path, args.outputs[name], (each for each in values if isinstance(each, Path)))
+    files = [path.resolve() for path in given.values() if not storage.is_stream(path)]
+    require(len(set(files)) == len(files), "Two outputs have the same name. Give each its own.")
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +96,7 @@ def add_clips_to_score(parser: argparse.ArgumentParser) -> None:
 def add_evaluation(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add_clips_to_score(parser)
-    add_extractor(parser)
+    add_reading(parser)
     parser.add_argument(
         "--support", type=Path, metavar="DATASET", help="its train split makes the prototypes"
     )
@@ -68,8 +116,8 @@ def add_dictionary(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the result as JSON")
+def add_json(parser: argparse.ArgumentParser, kind: str) -> None:
+    add_output(parser, "--json", kind, metavar="FILE", help="also write the result as JSON")
 
 
 def add_config(parser: argparse.ArgumentParser, default: str | None = None) -> None:

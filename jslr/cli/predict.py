@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jslr
 from jslr.cli import options
-from jslr.errors import ClipError, require
+from jslr.errors import ClipError, require, some
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,17 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--top", type=options.positive, default=5, help="signs to list (default: 5)"
     )
-    options.add_json(parser)
-    options.add_extractor(parser)
+    options.add_json(parser, "list of predictions")
+    options.add_reading(parser, collections=False)
 
 
 def run(args: argparse.Namespace) -> None:
-    from jslr import console, storage
-    from jslr.ingest.folders import clip_files
+    from jslr import console, outputs
+    from jslr.ingest.finding import find_clips
 
-    paths = [
-        path for given in args.clips for path in (clip_files(given) if given.is_dir() else [given])
-    ]
+    found = [find_clips(given) for given in args.clips]
+    paths = [path for each in found for path in each.clips]
+    if others := [str(path) for each in found for path in each.others]:
+        console.note(f"Passed over, as no video or pose file: {some(others)}.")
     require(paths, f"{args.clips[0]} holds no video or pose file.")
     faults: list[ClipError] = []
 
@@ -40,12 +41,14 @@ def run(args: argparse.Namespace) -> None:
         faults.append(error)
         console.note(str(error))
 
-    recognizer = jslr.load(args.model, options.extractor_choice(args))
+    recognizer = jslr.load(args.model, **options.reading(args))
     predictions = recognizer.predict(paths, recognizer.dictionary(args.dictionary), args.top, skip)
     for prediction in predictions:
         print(prediction.clip + ("" if prediction.known else ": no sign is close"))
         for sign in prediction.signs:
             print(f"  {sign.probability:6.1%}  {sign.label}")
     if args.json:
-        storage.write_json(args.json, list(map(dataclasses.asdict, predictions)))
+        outputs.write_json(
+            args.json, "list of predictions", list(map(dataclasses.asdict, predictions))
+        )
     require(not faults, f"{len(faults)} of {len(paths)} clips could not be used.")

@@ -28,7 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="WLASL: its first K glosses, as 100 or 2000",
     )
     parser.add_argument(
-        "--split-by", choices=["class", "signer"], default="class", help="LSA64: what to hold out"
+        "--split-by",
+        choices=["class", "signer"],
+        default="class",
+        help="signer holds some signers out as val and test; class keeps the source's splits",
     )
     parser.add_argument(
         "--workers", type=options.positive, help="videos read at once (default: one per core)"
@@ -49,8 +52,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="stretch",
         help="squeeze the whole frame in, or keep its centre",
     )
-    poses = options.add_extractor(parser)
-    poses.add_argument(
+    options.add_reading(parser)
+    parser.add_argument(
         "--preview", type=Path, metavar="DIR", help="only draw the skeleton over a few clips"
     )
 
@@ -66,12 +69,14 @@ def run(args: argparse.Namespace) -> None:
     from jslr.data.dataset import Origin
     from jslr.ingest.prepare import extract_share, prepare
     from jslr.ingest.readers import ClipReader
+    from jslr.ingest.reading import Reading
     from jslr.ingest.sources import list_clips
 
     require(args.size <= 2048 and args.size % 2 == 0, "--size must be even, and 2048 at most.")
-    entries = list_clips(args.source, args.subset, args.split_by == "signer")
-    origin = Origin(args.modality, size=args.size, fit=args.fit)
-    reader = ClipReader.of(entries, origin, options.extractor_choice(args))
+    reading = Reading(**options.reading(args))
+    listing = list_clips(args.source, reading, args.subset, args.split_by == "signer")
+    entries, origin = listing.entries, Origin(args.modality, size=args.size, fit=args.fit)
+    reader = ClipReader.of(entries, origin, reading)
     if args.preview:
         from jslr.ingest.preview import preview
 
@@ -79,4 +84,4 @@ def run(args: argparse.Namespace) -> None:
     elif args.part:
         print(extract_share(entries[args.part], reader, args.out, args.workers))
     else:
-        print(prepare(entries, reader, args.out, args.overwrite, args.workers).summary)
+        print(prepare(listing, reader, args.out, args.overwrite, args.workers).summary)

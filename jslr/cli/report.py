@@ -8,8 +8,8 @@ from jslr.cli import options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_evaluation(parser)
-    parser.add_argument(
-        "--out", type=Path, default=Path("report.html"), help="default: report.html"
+    options.add_output(
+        parser, "--out", "report", default=Path("report.html"), help="default: report.html"
     )
     parser.add_argument(
         "--signs", nargs="+", default=[], metavar="SIGN", help="to map (default: the most confused)"
@@ -17,11 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from jslr import storage
+    from jslr import outputs
     from jslr.evaluation.report.page import render
     from jslr.evaluation.request import open_evaluation
 
     given = args.model, args.data, args.split, args.support, args.synonyms
-    with open_evaluation(*given, options.extractor_choice(args)) as evaluation:
-        storage.write_text(args.out, render(evaluation, args.signs))
+    with open_evaluation(*given, **options.reading(args)) as evaluation:
+        page = render(evaluation, args.signs)
+    with outputs.writing(args.out, "report") as file:
+        file.write(page.encode())
     print(f"Wrote {args.out}.")

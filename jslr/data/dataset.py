@@ -11,7 +11,7 @@ import numpy as np
 
 from jslr import formats
 from jslr.data.labels import label_numbers
-from jslr.errors import UserError, require
+from jslr.errors import UserError, explained, require
 
 INDEX_FILE = "jslr.json"
 SPLITS = ("train", "val", "test")
@@ -91,13 +91,14 @@ class Dataset:
         )
         self.path = Path(path).resolve()
         index = formats.read_json("dataset", self.path / INDEX_FILE)
-        self.origin = Origin(**index["origin"])
-        self.fingerprint: str = index["fingerprint"]
-        self.labels: list[str] = index["labels"]
-        present = set(index["clips"]["split"])
-        self.splits = {
-            name: Split(self, name, index["clips"]) for name in SPLITS if name in present
-        }
+        with explained(f"{self.path / INDEX_FILE} is damaged"):
+            self.origin = Origin(**index["origin"])
+            self.fingerprint: str = index["fingerprint"]
+            self.labels: list[str] = index["labels"]
+            present = set(index["clips"]["split"])
+            self.splits = {
+                name: Split(self, name, index["clips"]) for name in SPLITS if name in present
+            }
 
     def split(self, name: str) -> Split:
         require(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jslr.data.batch import PADDING
-from jslr.errors import UserError, require
+from jslr.errors import UserError, require, some
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,11 +162,10 @@ def _shortage(
 ) -> str:
     small = np.flatnonzero(among & (index.counts < needed))
     usable = among.sum() - len(small)
-    listed = [f"{names[index.classes[at]]} ({index.counts[at]})" for at in small[:8]]
-    more = f" and {len(small) - len(listed)} more" if len(small) > len(listed) else ""
+    listed = [f"{names[index.classes[at]]} ({index.counts[at]})" for at in small]
     return (
         f"A {way}-way episode needs {way} classes with at least {needed} different clips, "
         f"and there are {usable}. "
-        + (f"Too small: {', '.join(listed)}{more}. " if listed else "")
+        + (f"Too small: {some(listed, 8)}. " if listed else "")
         + (f"Use at most {usable} ways, or add clips." if usable >= 2 else "Add clips.")
     )

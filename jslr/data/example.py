@@ -1,11 +1,15 @@
 """TensorFlow's `Example` message, in which TFDS stores a clip.
 
-TFDS has a class for it, but importing that adds a fifth to the time of opening WLASL.
+TFDS has a class for it, but importing that adds a fifth to the time of opening WLASL, and
+its writer a tenth to the time of preparing it.
 """
+
+from collections.abc import Mapping
+from typing import Any
 
 from google.protobuf import descriptor_pb2, message_factory, text_format
 
-# Only what jslr reads: a feature's integers are skipped like any unknown field.
+# Only what jslr uses: a feature's integers are skipped like any unknown field.
 _SCHEMA = """
 name: "example.proto" syntax: "proto3"
 message_type { name: "Example" field { name: "features" number: 1 type_name: "Features" } }
@@ -34,3 +38,17 @@ message_type {
 
 _FILE = text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto())
 Example = message_factory.GetMessages([_FILE])["Example"]
+
+
+def serialized(fields: Mapping[str, Any]) -> bytes:
+    """Floats, texts, arrays and lists of bytes, as TFDS stores the features of `tfds_features`."""
+    features = (example := Example()).features.feature
+    for name, value in fields.items():
+        if isinstance(value, float):
+            features[name].float_list.value.append(value)
+        elif isinstance(value, list):
+            features[name].bytes_list.value.extend(value)
+        else:
+            content = value.encode() if isinstance(value, str) else value.tobytes()
+            features[name].bytes_list.value.append(content)
+    return example.SerializeToString(deterministic=True)

@@ -16,7 +16,7 @@ from jslr.data.records import decode_frames
 from jslr.errors import require
 from jslr.pose.augment import PoseAugmentation
 from jslr.pose.clip import PoseClip
-from jslr.pose.normalise import PoseSettings, normalise
+from jslr.pose.normalise import REVISION, PoseSettings, normalise
 from jslr.video.augment import FrameAugmentation
 from jslr.video.clip import FrameClip
 
@@ -41,6 +41,13 @@ class PoseInput:
 
     def features(self, clip: PoseClip) -> np.ndarray:
         return normalise(clip, self.settings)
+
+    def kept(self, clip: PoseClip) -> PoseClip:
+        """What a dictionary needs of a clip to embed it again."""
+        return clip
+
+    def usable(self, source: PoseBank) -> np.ndarray:
+        return source.showing(self.settings.needed)
 
     def source(self, features: Iterable[np.ndarray]) -> ClipSource:
         return PoseBank(features)
@@ -73,6 +80,15 @@ class FrameInput:
     def features(self, clip: FrameClip) -> Sequence[bytes]:
         return clip.jpegs
 
+    def kept(self, clip: FrameClip) -> FrameClip:
+        """Only the frames that the encoder reads."""
+        window = self.sampling.windows(np.arange(1), np.array([len(clip.jpegs)]))
+        frames = window.times(np.arange(self.sampling.count)).astype(int).tolist()
+        return dataclasses.replace(clip, jpegs=[clip.jpegs[at] for at in frames])
+
+    def usable(self, source: ClipSource) -> np.ndarray:
+        return np.ones(len(source.lengths), bool)
+
     def source(self, features: Iterable[Sequence[bytes]]) -> ClipSource:
         clips = list(features)
         return FrameSource(clips.__getitem__, np.array([len(clip) for clip in clips]), self.size)
@@ -92,10 +108,12 @@ class FrameInput:
         return np.zeros((self.size, self.size, 3), np.uint8)
 
 
-def input_for(config: ConfigDict, trained_parts: Sequence[str]) -> Any:
+def input_for(config: ConfigDict, trained_parts: Sequence[str], revision: int = REVISION) -> Any:
     """A `FrameInput` for a config with a `video` section, else a `PoseInput`."""
     sampling = FrameSampling(**config.frames)
     if "video" in config:
         return FrameInput(sampling, config.video.size)
     # Parts absent from training stay hidden, since the encoder never learnt what they mean.
-    return PoseInput(sampling, PoseSettings(**config.pose).showing(trained_parts))
+    return PoseInput(
+        sampling, PoseSettings(**config.pose, revision=revision).showing(trained_parts)
+    )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 UNKNOWN = -1
+BULK = 0.5  # a support suits a split if it has the signs of this share of its clips
 
 
 def clean_label(name: str) -> str:

@@ -44,8 +44,11 @@ def ingredients(data: Any) -> list[Ingredient]:
 class Mixture:
     """Datasets that share labels come in the first label space, and each other has its own."""
 
-    def __init__(self, splits: Sequence[Split], settings: Sequence[Ingredient]) -> None:
-        self.splits, self.settings = splits, settings
+    def __init__(
+        self, splits: Sequence[Split], settings: Sequence[Ingredient], inherited: Sequence[str] = ()
+    ) -> None:
+        """`inherited` are the parts to keep to where the config names none."""
+        self.splits, self.settings, self._inherited = splits, settings, inherited
         fingerprints = [split.dataset.fingerprint for split in splits]
         require(len(set(fingerprints)) == len(splits), "data.more repeats a dataset.")
         ends = np.cumsum([0, *map(len, splits)])
@@ -71,10 +74,11 @@ class Mixture:
         """For each dataset: those that it usually shows, unless the config narrows them."""
         visible = []
         for split, setting in zip(self.splits, self.settings, strict=True):
-            parts = tuple(p for p in split.usual_parts if p in setting.parts or not setting.parts)
+            wanted = setting.parts or self._inherited
+            parts = tuple(p for p in split.usual_parts if p in wanted or not wanted)
             require(
-                parts or not setting.parts,
-                f"{split.dataset.path} shows no {' or '.join(setting.parts)}.",
+                parts or not wanted,
+                f"{split.dataset.path} shows no {' or '.join(wanted)}; see data.parts.",
             )
             visible.append(parts)
         return visible

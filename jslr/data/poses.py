@@ -34,6 +34,11 @@ class PoseBank:
             end += len(clip)
         self.frames = frames[:end]
 
+    def showing(self, joints: slice) -> np.ndarray:
+        """For each clip, whether any of these joints is ever seen."""
+        so_far = self.frames[:, joints, 2].any(1).cumsum()
+        return so_far[self._starts + self.lengths - 1] > so_far[self._starts - 1]
+
     def places(self, clips: np.ndarray, frames: np.ndarray) -> np.ndarray:
         """Where these frames lie in `self.frames`, whose first one is blank, for PADDING."""
         places = np.add(self._starts.take(clips), frames, dtype=np.int32)

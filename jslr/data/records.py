@@ -2,11 +2,13 @@
 
 import dataclasses
 import hashlib
+import io
 from typing import Any
 
 import numpy as np
 
-from jslr.pose.clip import PoseClip
+from jslr.arrays import read_npz
+from jslr.pose.clip import MAX_POSE_BYTES, PoseClip
 from jslr.pose.normalise import seen_parts
 from jslr.pose.skeleton import WHOLEBODY_JOINTS
 from jslr.video.clip import FrameClip
@@ -43,14 +45,19 @@ def digest(*chunks: bytes) -> str:
 def recording_of(clip: Clip) -> str:
     if isinstance(clip, FrameClip):
         return digest(*clip.jpegs)
-    return digest(*(values.astype("<f4").tobytes() for values in (clip.keypoints, clip.scores)))
+    return clip.recording or digest(
+        *(np.asarray(values, "<f4").tobytes() for values in (clip.keypoints, clip.scores))
+    )
 
 
 def content_of(clip: Clip) -> Content:
     fields: dict[str, Any] = {name: float(getattr(clip, name)) for name in CAMERA}
     if isinstance(clip, FrameClip):
         return Content(fields | {"frames": list(clip.jpegs)}, len(clip.jpegs), recording_of(clip))
-    fields |= {"keypoints": clip.keypoints.astype("<f4"), "scores": clip.scores.astype("<f4")}
+    fields |= {
+        "keypoints": np.asarray(clip.keypoints, "<f4"),
+        "scores": np.asarray(clip.scores, "<f4"),
+    }
     parts = tuple(sorted(seen_parts(clip)))
     return Content(fields, len(clip.keypoints), recording_of(clip), parts, clip.mapped_from)
 
@@ -90,3 +97,23 @@ def tfds_features(modality: str) -> Any:
     }
     texts = {name: features.Text() for name in ("id", "label", "signer", "source")}
     return features.FeaturesDict(texts | dict.fromkeys(CAMERA, np.float32) | stored[modality])
+
+
+def packed(clip: Clip) -> bytes:
+    """A clip as the content of an .npz file."""
+    content, fields = io.BytesIO(), {name: getattr(clip, name) for name in CAMERA}
+    if isinstance(clip, FrameClip):
+        jpegs = np.frombuffer(b"".join(clip.jpegs), np.uint8)
+        np.savez(content, jpegs=jpegs, ends=np.cumsum(list(map(len, clip.jpegs))), **fields)
+    else:
+        np.savez_compressed(content, keypoints=clip.keypoints, scores=clip.scores, **fields)
+    return content.getvalue()
+
+
+def unpacked(content: bytes) -> Clip:
+    arrays = read_npz(io.BytesIO(content), max(MAX_POSE_BYTES, 4 * len(content)))
+    camera = [arrays[name].item() for name in CAMERA]
+    if "jpegs" not in arrays:
+        return PoseClip(arrays["keypoints"], arrays["scores"], *camera)
+    jpegs = np.split(arrays["jpegs"], arrays["ends"][:-1])
+    return FrameClip([jpeg.tobytes() for jpeg in jpegs], *camera)

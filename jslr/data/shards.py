@@ -13,20 +13,16 @@ from typing import Any
 from array_record.python.array_record_module import ArrayRecordWriter
 
 from jslr import formats, storage
-from jslr.data.dataset import INDEX_FILE, Origin, shard_name
+from jslr.data.dataset import INDEX_FILE, SPLITS, Origin, shard_name
+from jslr.data.example import serialized
 from jslr.data.labels import distinct_labels
 from jslr.data.records import CAMERA, ClipInfo, Content, digest, tfds_features
-from jslr.errors import require
+from jslr.errors import explained, require, some
 
-_OUR_FILES = (
-    INDEX_FILE,
-    "jslr-",
-    "dataset_info.json",
-    "features.json",
-    "skipped.csv",
-    "twins.csv",
-    ".DS_Store",
-)
+_OUR_FILES = {
+    *(INDEX_FILE, *map(shard_name, SPLITS), "dataset_info.json", "features.json"),
+    *("skipped.csv", "twins.csv", "unused.csv", ".DS_Store"),
+}
 
 
 @contextlib.contextmanager
@@ -42,7 +38,9 @@ def staging(out: Path, overwrite: bool = False) -> Iterator[Path]:
         draft.mkdir()
         try:
             yield draft
+            check_free(out, overwrite)  # again, since preparing can take hours
             if out.exists():
+                shutil.copymode(out, draft)
                 out.rename(old)
             draft.rename(out)
         finally:
@@ -56,8 +54,10 @@ def check_free(out: Path, overwrite: bool) -> None:
         return
     require((out / INDEX_FILE).is_file(), f"{out} exists and is no dataset. Choose another --out.")
     require(overwrite, f"{out} already holds a dataset. Add --overwrite to replace it.")
-    foreign = sorted(path.name for path in out.iterdir() if not path.name.startswith(_OUR_FILES))
-    require(not foreign, f"Replacing {out} would delete {', '.join(foreign[:5])}. Move that first.")
+    foreign = sorted(
+        path.name for path in out.iterdir() if path.name not in _OUR_FILES or path.is_dir()
+    )
+    require(not foreign, f"Replacing {out} would delete {some(foreign)}. Move that first.")
 
 
 def write_dataset(
@@ -69,17 +69,25 @@ def write_dataset(
     rows: list[dict[str, Any]] = []
     features = tfds_features(origin.modality)
     compression = "zstd:1" if origin.modality == "pose" else "uncompressed"
+    failed = "The dataset could not be written"
+
+    def close(writer: ArrayRecordWriter) -> None:
+        with explained(failed):
+            writer.close()
+
     with contextlib.ExitStack() as stack:
         writers: dict[str, ArrayRecordWriter] = {}
         for info, content in clips:
             if info.split not in writers:
                 shard = str(folder / shard_name(info.split))
                 writers[info.split] = ArrayRecordWriter(shard, f"group_size:1,{compression}")
-                stack.callback(writers[info.split].close)
-            origin = dataclasses.replace(origin, extractor=origin.extractor or content.mapped_from)
-            described = dataclasses.asdict(info)
-            example = {key: value for key, value in described.items() if key != "split"}
-            writers[info.split].write(features.serialize_example(example | content.fields))
+                stack.callback(close, writers[info.split])
+            if content.mapped_from and not origin.extractor:
+                origin = dataclasses.replace(origin, extractor=content.mapped_from)
+            described = vars(info)
+            texts = {key: value for key, value in described.items() if key != "split"}
+            with explained(failed):
+                writers[info.split].write(serialized(texts | content.fields))
             measured = {key: getattr(content, key) for key in ("frames", "recording", "parts")}
             rows.append(described | measured | {key: content.fields[key] for key in CAMERA})
     require(rows, "No clip could be read, so no dataset was written.")

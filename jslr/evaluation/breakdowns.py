@@ -7,6 +7,7 @@ import numpy as np
 
 from jslr.data.labels import distinct_labels, label_key
 from jslr.evaluation.accuracy import Result, accuracies, wilson_interval
+from jslr.evaluation.exposure import Exposure
 from jslr.recognition.embeddings import Embeddings
 from jslr.recognition.scoring import UNRANKED
 
@@ -23,7 +24,11 @@ class Outcome(NamedTuple):
 
 
 def summarise(
-    protocol: str, queries: Embeddings, outcome: Outcome, support_labels: np.ndarray
+    protocol: str,
+    queries: Embeddings,
+    outcome: Outcome,
+    support_labels: np.ndarray,
+    exposure: Exposure,
 ) -> Result:
     right = outcome.ranks == 0
     errors = [
@@ -39,8 +44,13 @@ def summarise(
         "protocol": protocol,
         **accuracies(outcome.ranks, queries.labels),
         "classes": len(distinct_labels(support_labels.tolist())),
-        "queries_without_support": int((outcome.ranks == UNRANKED).sum()),
-        "queries_with_twin": int(outcome.twins.sum()),
+        "queries_without_support": int(((outcome.ranks == UNRANKED) & (queries.counts > 0)).sum()),
+        **exposure.account(
+            queries,
+            np.arange(len(queries)),
+            outcome.twins,
+            lambda kept: accuracies(outcome.ranks[kept], queries.labels[kept]),
+        ),
         "by_shots": _grouped(right, outcome.shots),
         "by_signer": _grouped(right, queries.signers),
         "by_source": _grouped(right, queries.sources),

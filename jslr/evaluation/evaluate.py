@@ -10,22 +10,18 @@ import numpy as np
 
 from jslr.data.dataset import Dataset, Split
 from jslr.data.episodes import EpisodeSize
-from jslr.data.labels import UNKNOWN, label_numbers
 from jslr.errors import UserError, choose, require
 from jslr.evaluation import episodic
 from jslr.evaluation.accuracy import Result
 from jslr.evaluation.breakdowns import summarise
+from jslr.evaluation.exposure import Exposure
 from jslr.evaluation.geometry import embedding_metrics
 from jslr.evaluation.protocols import Scorer
+from jslr.evaluation.support import OWN_TRAIN, SAME_SPLIT, TRAINED, Support, default_support
 from jslr.evaluation.synonyms import Synonyms
 from jslr.models.similarity import classifier_logits
 from jslr.recognition.embeddings import Embeddings
 from jslr.recognition.model import Description, Model
-
-
-def default_protocol(model: Description, split: Split) -> str:
-    names = [split.dataset.labels[label] for label in set(split.labels)]
-    return "global" if (label_numbers(names, model.labels) != UNKNOWN).any() else "episodic"
 
 
 def default_episode(model: Description, split: Split) -> EpisodeSize:
@@ -46,7 +42,7 @@ def choose_split(model: Model, data: Path | None, name: str | None) -> Split:
     return dataset.split(name)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Evaluation:
     """One split under one checkpoint. It is embedded once, whichever protocols follow."""
 
@@ -59,27 +55,33 @@ class Evaluation:
     def clips(self) -> Embeddings:
         return self.model.embed_split(self.split)
 
+    @functools.cached_property
+    def chosen_support(self) -> Support:
+        if self.support_path:
+            return Support("the train split of --support", "it was asked for")
+        return default_support(self.model.description, self.split)
+
     @property
     def default_protocol(self) -> str:
-        return (
-            "global" if self.support_path else default_protocol(self.model.description, self.split)
-        )
+        return "episodic" if self.chosen_support.source == SAME_SPLIT else "global"
 
     @functools.cached_property
     def support(self) -> Embeddings:
-        dataset = self.support_split.dataset if self.support_path else self.split.dataset
-        if dataset.fingerprint == self.model.description.fingerprints[0]:
-            return self.model.training_examples(dataset)
-        if self.support_path:
-            return self.model.embed_split(self.support_split)
-        return self.model.training_examples()
+        own = self.model.description.fingerprints[0]
+        if not self.support_path and self.chosen_support.source != OWN_TRAIN:
+            dataset = self.split.dataset
+            return self.model.training_examples(dataset if dataset.fingerprint == own else None)
+        if self.support_split.dataset.fingerprint == own:
+            return self.model.training_examples(self.support_split.dataset)
+        return self.model.embed_split(self.support_split)
 
     @functools.cached_property
     def support_split(self) -> Split:
         if self.support_path:
             return Dataset(self.support_path).split("train")
         own = self.split.dataset.fingerprint == self.model.description.fingerprints[0]
-        return (self.split.dataset if own else self.model.training_dataset()).split("train")
+        at_hand = own or self.chosen_support.source == OWN_TRAIN
+        return (self.split.dataset if at_hand else self.model.training_dataset()).split("train")
 
     def score(
         self,
@@ -91,10 +93,12 @@ class Evaluation:
     ) -> Result:
         """Under any protocol, with the embedding's metrics."""
         require(disjoint in (None, "signer", "source"), "disjoint must be signer or source.")
+        if protocol == "global" and not self.support_path:
+            self.chosen_support = Support(TRAINED, "--protocol global asks for them")
         protocol = protocol or ("episodic" if ways or shots else self.default_protocol)
         scorers = {
             "global": lambda: self.global_(disjoint),
-            "episodic": lambda: self.episodic(ways, shots, episodes),
+            "episodic": lambda: self.episodic(ways, shots, episodes, disjoint),
             "full": lambda: self.full(disjoint),
             "kfold": self.kfold,
             "head": self.head,
@@ -103,7 +107,7 @@ class Evaluation:
         for flag, given, protocols in (
             ("--way and --shot", ways or shots, ["episodic"]),
             ("--support", self.support_path, ["global"]),
-            ("--disjoint", disjoint, ["global", "full"]),
+            ("--disjoint", disjoint, ["global", "full", "episodic"]),
             ("--synonyms", self.synonyms, ["global", "full", "kfold", "head"]),
         ):
             require(
@@ -122,16 +126,9 @@ class Evaluation:
         clips, labels = self.clips, self.model.description.labels
         blocks = iter([(slice(None), classifier_logits(self.model.classifier, clips.vectors))])
         unknown = np.zeros(len(labels), int), np.zeros(len(clips), bool)
-        result = summarise(
-            "head", clips, self._scorer.ranked(clips, blocks, labels, *unknown), np.array(labels)
-        )
-        return self._labelled(
-            {
-                key: value
-                for key, value in result.items()
-                if key not in ("by_shots", "queries_with_twin")
-            }
-        )
+        outcome = self._scorer.ranked(clips, blocks, labels, *unknown)
+        result = summarise("head", clips, outcome, np.array(labels), self._scorer.exposure)
+        return self._labelled({key: value for key, value in result.items() if key != "by_shots"})
 
     def full(self, disjoint: str | None = None) -> Result:
         if disjoint:
@@ -144,7 +141,11 @@ class Evaluation:
         return self._labelled(self._scorer.kfold(self.clips))
 
     def episodic(
-        self, ways: Sequence[int] = (), shots: Sequence[int] = (), episodes: int = 1000
+        self,
+        ways: Sequence[int] = (),
+        shots: Sequence[int] = (),
+        episodes: int = 1000,
+        disjoint: str | None = None,
     ) -> Result:
         """The first setting's result, with every setting's under `grid`."""
         usual = default_episode(self.model.description, self.split)
@@ -154,7 +155,14 @@ class Evaluation:
             size = EpisodeSize(way, shot, usual.query)
             try:
                 grid.append(
-                    episodic.score_episodic(self.clips, self.model.similarity, size, episodes)
+                    episodic.score_episodic(
+                        self.clips,
+                        self.model.similarity,
+                        size,
+                        episodes,
+                        self._scorer.exposure,
+                        disjoint,
+                    )
                 )
             except UserError as error:
                 skipped.append({"way": way, "shot": shot, "reason": str(error)})
@@ -162,13 +170,24 @@ class Evaluation:
             raise UserError(str(skipped[0]["reason"]))
         return self._labelled(grid[0] | {"grid": grid, "skipped": skipped})
 
-    def geometry(self) -> dict[str, float]:
-        return embedding_metrics(self.clips, self.model.similarity)
+    def geometry(self) -> Result:
+        return embedding_metrics(self.clips.usable, self.model.similarity)
 
-    @property
+    @functools.cached_property
     def _scorer(self) -> Scorer:
-        return Scorer(self.model.similarity, self.synonyms)
+        exposure = Exposure.of(self.model, self.split.dataset)
+        return Scorer(self.model.similarity, self.synonyms, exposure)
 
     def _labelled(self, result: Result) -> Result:
-        synthetic = self.split.dataset.origin.synthetic
-        return result | {"split": self.split.name, "step": self.model.step, "synthetic": synthetic}
+        support, protocol = self.chosen_support, result["protocol"]
+        if protocol == "head":
+            support = Support("none", "the classifier's own layer names the sign")
+        elif protocol != "global" and support.source != SAME_SPLIT:
+            support = Support(SAME_SPLIT, f"the {protocol} protocol takes them")
+        return result | {
+            "support": support.source,
+            "support_reason": support.reason,
+            "split": self.split.name,
+            "step": self.model.step,
+            "synthetic": self.split.dataset.origin.synthetic,
+        }

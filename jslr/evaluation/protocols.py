@@ -5,10 +5,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from jslr.data.episodes import ClassIndex
 from jslr.data.labels import UNKNOWN, distinct_labels, label_numbers
 from jslr.errors import require
 from jslr.evaluation.accuracy import Result, accuracies
 from jslr.evaluation.breakdowns import Outcome, summarise
+from jslr.evaluation.exposure import Exposure
 from jslr.evaluation.synonyms import Synonyms
 from jslr.models.similarity import Similarity
 from jslr.recognition.embeddings import Embeddings
@@ -19,10 +21,11 @@ FOLDS = 5
 
 @dataclasses.dataclass(frozen=True)
 class Scorer:
-    """In every protocol, a query whose class has no support counts as wrong."""
+    """A query always counts as wrong if it shows no hand, or if its class has no support."""
 
     similarity: Similarity
     synonyms: Synonyms | None = None
+    exposure: Exposure = dataclasses.field(default_factory=Exposure)
 
     def against(self, queries: Embeddings, support: Embeddings) -> Outcome:
         prototypes = Prototypes(support, self.similarity)
@@ -48,6 +51,7 @@ class Scorer:
                     queries.labels[block], accepted, labels, logits
                 )
             ranks[block], guesses[block] = rank(logits, accepted)
+        ranks[queries.counts == 0] = UNRANKED
         shots = np.where(truth == UNKNOWN, 0, counts[truth])
         return Outcome(ranks, np.array(labels)[guesses], shots, twins)
 
@@ -63,7 +67,7 @@ class Scorer:
             np.zeros(count, bool),
         )
         for asked, support in turns:
-            if asked.any() and len(support):
+            if asked.any() and support.counts.any():
                 for column, part in zip(whole, self.against(queries[asked], support), strict=True):
                     column[asked] = part
         return whole
@@ -80,16 +84,22 @@ class Scorer:
             )
         else:
             outcome = self.against(queries, support)
-        return summarise("global", queries, outcome, support.labels) | {"disjoint": disjoint}
+        return summarise("global", queries, outcome, support.labels, self.exposure) | {
+            "disjoint": disjoint
+        }
 
     def full(self, clips: Embeddings) -> Result:
         """Leave-one-out. The RGB paper leaves each clip in its own prototype, which flatters."""
         prototypes = Prototypes(clips, self.similarity)
-        twins = prototypes.index.has_twin
+        twins = ClassIndex(
+            label_numbers(clips.labels, prototypes.labels), clips.recordings
+        ).has_twin
         blocks = leave_one_out_logits(clips, prototypes)
         outcome = self.ranked(clips, blocks, prototypes.labels, prototypes.counts - 1, twins)
         paper = accuracies(self.against(clips, clips).ranks, clips.labels)
-        return summarise("full", clips, outcome, clips.labels) | {"with_own_clip": paper}
+        return summarise("full", clips, outcome, clips.labels, self.exposure) | {
+            "with_own_clip": paper
+        }
 
     def kfold(self, clips: Embeddings, seed: int = 0) -> Result:
         """Each class is dealt over the folds, so one of under five clips misses some."""
@@ -105,4 +115,4 @@ class Scorer:
             "fold_mean": float(np.mean(scores)),
             "fold_std": float(np.std(scores, ddof=1)) if len(scores) > 1 else 0.0,
         }
-        return summarise("kfold", clips, outcome, clips.labels) | spread
+        return summarise("kfold", clips, outcome, clips.labels, self.exposure) | spread

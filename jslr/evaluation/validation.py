@@ -8,8 +8,10 @@ import numpy as np
 from jslr import console
 from jslr.errors import UserError
 from jslr.evaluation.accuracy import TOPS, Result
-from jslr.evaluation.evaluate import Evaluation, default_episode, default_protocol
+from jslr.evaluation.evaluate import Evaluation, default_episode
+from jslr.evaluation.exposure import Exposure
 from jslr.evaluation.protocols import Scorer
+from jslr.evaluation.support import SAME_SPLIT, default_support
 from jslr.recognition.model import Encoding
 from jslr.training.checkpoints import Progress
 from jslr.training.run import Run
@@ -35,11 +37,12 @@ class Validation:
         self.best: Result | None = None
         if self._split is None:
             console.note("There is no validation, since the dataset has no val split.")
-        elif default_protocol(run, self._split) == "episodic":
+        elif (support := default_support(run, self._split)).source == SAME_SPLIT:
+            console.note(f"Validation is by episodes within the val split, as {support.reason}.")
             try:
                 self._episode = default_episode(run, self._split)
             except UserError as error:
-                console.note(f"There is no validation: no val class is in train. {error}")
+                console.note(f"There is no validation: too few val signs are in train. {error}")
                 self._split = None
 
     @property
@@ -49,7 +52,9 @@ class Validation:
     def __call__(self, weights: dict[str, Any], progress: Progress) -> dict[str, float]:
         config = self._run.config
         if self._split is None or (
-            self._recipe.steps < config.eval_every and self._too_slow(progress)
+            self._recipe.steps < config.eval_every
+            and self._too_slow(progress)
+            and progress.best_score < 0
         ):
             return {}
         model = self._model(weights, progress.step)
@@ -59,7 +64,9 @@ class Validation:
             result = Evaluation(model, self._split).head()
         else:
             queries, support = model.embed_split(self._split), model.embed_support()
-            result = Scorer(model.similarity).global_(queries, support)
+            result = Scorer(
+                model.similarity, None, Exposure.of(model, self._split.dataset)
+            ).global_(queries, support)
         console.note(
             f"Step {progress.step}: val top-1 {result['top1']:.2%}, top-5 {result['top5']:.2%}"
         )
@@ -91,6 +98,6 @@ class Validation:
 
     def _too_slow(self, progress: Progress) -> bool:
         """Whether embedding the training clips would outweigh a short trial."""
-        trained = _STEP_COST * progress.step * self._recipe.sampler.most_clips
+        trained = _STEP_COST * max(progress.step, 1) * self._recipe.sampler.most_clips
         estimate = progress.seconds * len(self._recipe.clips) / trained
         return estimate > max(_QUICK_SECONDS, progress.seconds)

@@ -32,11 +32,6 @@ class ExtractorChoice:
         for path in filter(None, (self.detector_model, self.pose_model)):
             require(path.is_file(), f"There is no ONNX model at {path}.")  # rtmlib would fetch it
 
-    def suited_to(self, identity: str) -> "ExtractorChoice":
-        """Unless a preset was asked for, the one that made a model's training poses."""
-        fits = not self.preset and identity in PRESETS
-        return dataclasses.replace(self, preset=identity) if fits else self
-
     @property
     def models(self) -> tuple[str, str]:
         detector, pose = choose(PRESETS, self.preset or DEFAULT_PRESET, "--extractor")

@@ -8,19 +8,18 @@ from typing import Any, NamedTuple
 from jslr import console
 from jslr.data import shards
 from jslr.data.dataset import SPLITS
-from jslr.data.labels import label_key
+from jslr.data.labels import distinct_labels
 from jslr.data.records import ClipInfo, Content, content_of
-from jslr.errors import ClipError, UserError
-from jslr.ingest.entries import Entry
+from jslr.errors import ClipError, UserError, some
+from jslr.ingest.entries import Entry, Listing
 from jslr.ingest.extraction_cache import ExtractionCache
-from jslr.ingest.layouts import MEDIAPIPE
 from jslr.ingest.readers import ClipReader, attempts
 from jslr.spreadsheet import write_csv
 
 
 class Prepared(NamedTuple):
     counts: str
-    skipped: list[tuple[str, str, str]]  # each one's path, label and reason
+    unread: list[tuple[str, str, str]]  # each one's path, label and reason
     summary: str
 
 
@@ -34,14 +33,14 @@ def extract_share(
 
 
 def prepare(
-    entries: Sequence[Entry],
+    listing: Listing,
     reader: ClipReader,
     out: Path,
     overwrite: bool = False,
     workers: int | None = None,
 ) -> Prepared:
     skipped: list[tuple[str, str, str]] = []
-    cache = ExtractionCache(reader, out)
+    cache, entries = ExtractionCache(reader, out), listing.entries
 
     def read(entry: Entry) -> Content:
         content = content_of(cache(entry))
@@ -65,23 +64,27 @@ def prepare(
         twins = _twins(rows)
         if skipped:
             write_csv(folder / "skipped.csv", ("path", "label", "reason"), skipped)
+        if listing.left_out:
+            write_csv(folder / "unused.csv", ("path", "reason"), listing.left_out)
         if twins:
             write_csv(folder / "twins.csv", ("recording", "path", "label", "split"), twins)
     cache.discard()
 
     sizes = collections.Counter(row["split"] for row in rows)
-    classes = len({label_key(row["label"]) for row in rows})
+    labels = distinct_labels(row["label"] for row in rows)
     splits = ", ".join(f"{sizes[split]} {split}" for split in SPLITS if split in sizes)
-    counts = f"{len(rows)} clips of {classes} signs ({splits})"
-    lines = [f"{out} holds {counts}."]
-    if MEDIAPIPE in reader.extractors:
-        lines.append(f"{MEDIAPIPE} points were mapped to COCO-WholeBody joints.")
+    counts = f"{len(rows)} clips of {len(labels)} signs ({splits})"
+    lines = [*listing.account(), *reader.account()]
+    if listing.left_out:
+        lines.append(f"{out / 'unused.csv'} lists the {len(listing.left_out)} files left out.")
     if skipped:
         lines.append(f"{len(skipped)} clips were skipped; {out / 'skipped.csv'} says why.")
+        lines.append(f"  The first is {skipped[0][0]}: {skipped[0][2]}.")
     if twins:
         lines.append(
             f"{len(twins)} clips are twins (one recording, several names); see {out / 'twins.csv'}."
         )
+    lines += [f"{out} holds {counts}.", f"The signs: {some(list(map(repr, labels)))}."]
     return Prepared(counts, skipped, "\n".join(lines))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from jslr import console
+from jslr import console, outputs
 from jslr.errors import ClipError, require
 from jslr.ingest.entries import Entry
 from jslr.ingest.readers import ClipReader, attempts, is_video
@@ -28,9 +28,8 @@ def preview(entries: Sequence[Entry], reader: ClipReader, folder: Path) -> str:
         if isinstance(clip, ClipError):
             lines.append(f"{entry.path}: {clip}")
         elif isinstance(clip, PoseClip):
-            folder.mkdir(parents=True, exist_ok=True)
             picture = folder / f"{len(lines) + 1}_{entry.path.stem}.png"
-            _sheet(entry, clip).save(picture)
+            outputs.write_picture(picture, _sheet(entry, clip))
             lines.append(f"{entry.path}: {picture}")
     return "\n".join(lines)
 
@@ -44,7 +43,7 @@ def _sheet(entry: Entry, clip: PoseClip) -> Image.Image:
     wanted = steady_frames(video.times)[0][ticks].tolist()
     with open_video(entry.path) as video:
         frames = enumerate(video.frames(entry.span))
-        pixels = {at: video.upright(frame, *size) for at, frame in frames if at in wanted}
+        pixels = {at: video.pictures.rgb(frame, *size) for at, frame in frames if at in wanted}
     images = [Image.fromarray(pixels[at]) for at in wanted]
     draw_over(images, clip, ticks.tolist())
     return contact_sheet([images[: _FRAMES // 2], images[_FRAMES // 2 :]])

@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import dataclasses
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -14,44 +15,66 @@ from jslr.data.dataset import Origin
 from jslr.data.records import Clip
 from jslr.errors import ClipError
 from jslr.ingest.entries import Entry, check_file
-from jslr.ingest.extractors import ExtractorChoice
-from jslr.ingest.pose_files import POSE_SUFFIXES, given_pose, read_pose
+from jslr.ingest.poses.clips import USUAL_REMARK
+from jslr.ingest.poses.files import POSE_SUFFIXES, given_pose, read_pose
+from jslr.ingest.reading import Reading
+from jslr.pose.clip import PoseClip
 from jslr.video.clip import FrameClip, encode_centre
 
 T = TypeVar("T")
 
 
 def is_video(entry: Entry) -> bool:
-    return entry.arrays is None and entry.path.suffix.lower() not in POSE_SUFFIXES
+    is_pose = entry.arrays is not None or entry.path.suffix.lower() in POSE_SUFFIXES
+    return not (is_pose or os.path.isdir(entry.path))  # noqa: PTH112, as Path's raises for some names
 
 
 class ClipReader:
-    def __init__(self, origin: Origin, choice: ExtractorChoice) -> None:
-        self.origin, self._choice = origin, choice
+    def __init__(self, origin: Origin, reading: Reading) -> None:
+        self.origin, self._reading, self._choice = origin, reading, reading.choice
         self.extractors: set[str] = set()  # of the poses read so far; "" where a file does not tell
+        self._remarks: dict[str, list[str]] = collections.defaultdict(list)  # each with its clips
+        self._told = {USUAL_REMARK}
         self._extractor: Any = None
         self._loading = threading.Lock()
 
     @classmethod
-    def of(cls, entries: Iterable[Entry], origin: Origin, choice: ExtractorChoice) -> "ClipReader":
+    def of(cls, entries: Iterable[Entry], origin: Origin, reading: Reading) -> "ClipReader":
         """For a dataset of these entries, whose origin names the extractor if it will run."""
-        videos = (is_video(entry) and entry.path.exists() for entry in entries)
-        identity = choice.identity if origin.modality == "pose" and any(videos) else ""
-        return cls(dataclasses.replace(origin, extractor=identity), choice)
+        videos = (is_video(entry) and os.path.exists(entry.path) for entry in entries)  # noqa: PTH110
+        identity = reading.choice.identity if origin.modality == "pose" and any(videos) else ""
+        return cls(dataclasses.replace(origin, extractor=identity), reading)
+
+    def account(self, once: bool = False) -> list[str]:
+        """What was assumed or mended since the last call. With `once`, only what is news."""
+        remarks, self._remarks = self._remarks, collections.defaultdict(list)
+        lines = [
+            f"{f'{len(names)} clips, such as ' * (len(names) > 1)}{min(names)}: {remark}."
+            for remark, names in remarks.items()
+            if not (once and remark in self._told)
+        ]
+        self._told |= remarks.keys()
+        return lines
 
     def __call__(self, entry: Entry) -> Clip:
-        if entry.arrays is None:
+        if entry.arrays is None and not os.path.isdir(entry.path):  # noqa: PTH112
             check_file(entry.path)
         if self.origin.modality == "frames":
             return self._frames(entry) if entry.arrays is None else self._given_frames(entry.arrays)
-        if not is_video(entry):
-            clip = (
-                read_pose(entry.path, entry.camera)
-                if entry.arrays is None
-                else given_pose(entry.arrays)
-            )
-            self.extractors.add(clip.mapped_from)
-            return clip
+        clip = self._extracted(entry) if is_video(entry) else self._pose(entry)
+        for remark in clip.remarks:
+            self._remarks[remark].append(entry.info.id)
+        return clip
+
+    def _pose(self, entry: Entry) -> PoseClip:
+        if entry.arrays is None:
+            clip = read_pose(entry.path, entry.camera, self._reading, entry.span)
+        else:
+            clip = given_pose(entry.arrays, self._reading)
+        self.extractors.add(clip.mapped_from)
+        return clip
+
+    def _extracted(self, entry: Entry) -> PoseClip:
         from jslr.ingest.video import open_video  # pose files are spared importing PyAV
 
         with open_video(entry.path):  # no model is fetched for the sake of a broken file
@@ -65,7 +88,7 @@ class ClipReader:
         return self._extractor(entry.path, entry.span)
 
     def _given_frames(self, images: Any) -> FrameClip:
-        from jslr.ingest.video import planes_of_rgb
+        from jslr.ingest.pictures import planes_of_rgb
 
         shape: tuple[int, ...] = getattr(images, "shape", ())
         if len(shape) != 4 or shape[3] != 3 or not all(shape) or images.dtype != np.uint8:
@@ -85,7 +108,9 @@ class ClipReader:
             raise ClipError("it is a pose file, and frames need a video")
         with open_video(entry.path) as video:
             jpegs = [
-                encode_centre(video.upright_planes(frame, *self._fitted(video.width, video.height)))
+                encode_centre(
+                    video.pictures.planes(frame, *self._fitted(video.width, video.height))
+                )
                 for frame in video.frames(entry.span)
             ]
         order, fps = steady_frames(video.times)

@@ -88,7 +88,7 @@ class PoseExtractor:
 
 def _images(video: Video, span: Span) -> Iterator[np.ndarray]:
     for frame in video.frames(span):
-        yield np.ascontiguousarray(video.upright(frame, video.width, video.height))
+        yield np.ascontiguousarray(video.pictures.rgb(frame, video.width, video.height))
 
 
 def _load(tool: Any, model: str, cuda: bool) -> Any:

@@ -1,16 +1,18 @@
 """Decoding video with PyAV, a frame at a time."""
 
 import contextlib
+import heapq
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
 
 from jslr.errors import ClipError
 from jslr.ingest.entries import Span, check_file
+from jslr.ingest.pictures import Pictures
 from jslr.pose.clip import MAX_FRAMES
 
 MAX_SECONDS = 120
@@ -20,7 +22,6 @@ _OPTIONS = {
     "format_whitelist": "mov,matroska,avi,flv,swf,mpeg,mpegts,asf,ogg,gif",
     "protocol_whitelist": "file",
 }
-_SCALING: dict[str, Any] = {"interpolation": "AREA", "threads": 1}  # clips run in parallel
 _ROUNDING = 1e-3  # seconds
 _USUAL_FPS = 25.0
 
@@ -28,11 +29,13 @@ _USUAL_FPS = 25.0
 class Video:
     """An open video file. `width` and `height` are as shown, known once a frame is decoded."""
 
-    def __init__(self, container: Any, file_size: int) -> None:
+    pictures: Pictures
+
+    def __init__(self, container: Any, path: Path) -> None:
         if not container.streams.video or container.streams.video[0].codec_context is None:
             raise ClipError("it holds no video that can be decoded")
         self._container, self._stream = container, container.streams.video[0]
-        self._file_size, self._reformatter = file_size, VideoReformatter()
+        self._path = path
         self.width = self.height = 0
         self.times: list[float] = []
         _check_pixels(self._stream.codec_context)
@@ -49,6 +52,7 @@ class Video:
         return self._stream.frames
 
     def frames(self, span: Span) -> Iterator[av.VideoFrame]:
+        span = self._in_seconds(span)
         if min(span.end, self.stated_seconds) - span.start > MAX_SECONDS:
             raise _too_long()
         self.times = []
@@ -61,31 +65,40 @@ class Video:
             if time - span.start > MAX_SECONDS or len(self.times) == MAX_FRAMES:
                 raise _too_long()
             if not self.times:
+                self.pictures = Pictures(frame)
                 sides = round(frame.width * (self._stream.sample_aspect_ratio or 1)), frame.height
-                self.width, self.height = sides[::-1] if _quarter_turns(frame) % 2 else sides
+                self.width, self.height = self.pictures.turned(*sides)
             self.times.append(time)
             yield frame
         if not self.times:
             past_end = f"it starts at {span.start:.2f} s, past the end of the video"
             raise ClipError(past_end if span.start else "it holds no frame")
 
-    def upright(self, frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
-        """The frame as RGB of this size."""
-        turns = _quarter_turns(frame)
-        sides = (height, width) if turns % 2 else (width, height)
-        rgb = self._reformatter.reformat(frame, *sides, "rgb24", **_SCALING)
-        return np.rot90(rgb.to_ndarray(), turns)
-
-    def upright_planes(self, frame: av.VideoFrame, width: int, height: int) -> list[np.ndarray]:
-        """As `upright`, in JPEG's own Y, Cb and Cr, which halves the cost. Sizes are even."""
-        return _planes(self._reformatter, frame, width, height)
+    def _in_seconds(self, span: Span) -> Span:
+        """The packets' times say when each frame is shown, with nothing decoded."""
+        fps = float(self._stream.guessed_rate or _USUAL_FPS)
+        if not span.in_frames:
+            return Span() if span.is_all_of(self.stated_seconds * fps, fps) else span
+        with open_video(self._path) as again:
+            packets = again._container.demux(again._stream)
+            ticks = sorted(x.pts or x.dts or 0 for x in packets if x.size and not x.is_discard)
+        chosen, origin = span.frames_of(len(ticks), fps), self._stream.start_time or 0
+        times = [*(float((x - origin) * self._stream.time_base) for x in ticks), math.inf]
+        return Span(times[chosen.start or 0], times[chosen.stop])
 
     def _timed_frames(self, start: float) -> Iterator[tuple[float, av.VideoFrame]]:
         stream, tick = self._stream, float(self._stream.time_base)
         origin, period = stream.start_time, 1 / float(stream.guessed_rate or _USUAL_FPS)
         if start > 1 and origin is not None:
-            self._container.seek(origin + int(min(start - 1, 1e6) / tick), stream=stream)
+            try:
+                self._container.seek(origin + int(min(start - 1, 1e6) / tick), stream=stream)
+            except av.FFmpegError:  # a failed seek may have moved, so the file is opened anew
+                with open_video(self._path) as again:
+                    yield from again._timed_frames(0)
+                return
         time, reached = -period, 0.0
+        # AVI stores no times, so frames that are decoded out of order carry each other's.
+        waiting: list[int] | None = [] if self._container.format.name == "avi" else None
         for packet in self._container.demux():
             if packet.is_corrupt:
                 raise ClipError("the video is cut off or damaged")
@@ -93,11 +106,14 @@ class Video:
                 reached = max(
                     reached, float((packet.pts + (packet.duration or 0)) * packet.time_base)
                 )
-            for frame in packet.decode() if packet.stream.index == stream.index else ():
-                origin = frame.pts if origin is None else origin
-                time = (
-                    time + period if frame.pts is None else max(time, (frame.pts - origin) * tick)
-                )
+            if packet.stream.index != stream.index:
+                continue
+            if waiting is not None and packet.dts is not None:
+                heapq.heappush(waiting, packet.dts)
+            for frame in packet.decode():
+                pts = heapq.heappop(waiting) if waiting else frame.pts
+                origin = pts if origin is None else origin
+                time = time + period if pts is None else max(time, (pts - origin) * tick)
                 yield time, frame
         self._check_whole(reached)
 
@@ -109,7 +125,7 @@ class Video:
         ends_early = (
             "matroska" in self._container.format.name and reached < 0.9 * self.stated_seconds - 0.1
         )
-        if indexed_bytes > self._file_size or ends_early:
+        if indexed_bytes > self._path.stat().st_size or ends_early:
             raise ClipError("the video is cut off")
 
 
@@ -120,29 +136,12 @@ def open_video(path: Path) -> Iterator[Video]:
         with av.open(
             f"file:{path.resolve()}", container_options=_OPTIONS, metadata_errors="ignore"
         ) as container:
-            yield Video(container, path.stat().st_size)
+            yield Video(container, path)
     except av.FFmpegError as error:
         with path.open("rb") as file:
             is_page = file.read(200).lstrip().startswith(b"<")
         cause = "a web page, not a video" if is_page else f"no video, or cut off ({error.strerror})"
         raise ClipError(f"it is {cause}") from error
-
-
-def planes_of_rgb(image: np.ndarray, width: int, height: int) -> list[np.ndarray]:
-    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")
-    return _planes(VideoReformatter(), frame, width, height)
-
-
-def _planes(reformatter: Any, frame: av.VideoFrame, width: int, height: int) -> list[np.ndarray]:
-    turns = _quarter_turns(frame)
-    sides = (height, width) if turns % 2 else (width, height)
-    colours = {"dst_colorspace": "ITU601", "dst_color_range": "JPEG"}
-    scaled = reformatter.reformat(frame, *sides, "yuv420p", **colours, **_SCALING)
-    planes = [
-        np.ndarray((plane.height, plane.width), np.uint8, plane, strides=(plane.line_size, 1))
-        for plane in scaled.planes
-    ]
-    return [np.rot90(plane, turns) for plane in planes] if turns else planes
 
 
 def steady_frames(times: Sequence[float]) -> tuple[np.ndarray, float]:
@@ -156,10 +155,6 @@ def steady_frames(times: Sequence[float]) -> tuple[np.ndarray, float]:
     period = max(period, (times[-1] - times[0]) / (MAX_FRAMES - 1))
     ticks = np.arange(times[0] + period / 2, times[-1] + period, period)
     return np.searchsorted(times, ticks) - 1, 1 / period
-
-
-def _quarter_turns(frame: av.VideoFrame) -> int:
-    return round(frame.rotation / 90) % 4
 
 
 def _check_pixels(picture: Any) -> None:

@@ -8,6 +8,7 @@ from jslr.errors import ClipError
 from jslr.pose.skeleton import WHOLEBODY_JOINTS
 
 MAX_FRAMES = 20_000  # over five minutes at 60 fps: far beyond an isolated sign
+MAX_POSE_BYTES = 500_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +21,8 @@ class PoseClip:
     height: float = 0.0
     fps: float = 0.0
     mapped_from: str = ""  # the layout that the file had, if another
+    recording: str = ""  # the digest of the clip as it was read, if it has been mended since
+    remarks: tuple[str, ...] = ()  # on what was assumed or mended, each to follow "3 clips: "
 
     def __post_init__(self) -> None:
         if self.keypoints.shape[1:] != (WHOLEBODY_JOINTS, 2):

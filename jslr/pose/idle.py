@@ -38,3 +38,16 @@ def active_frames(points: Array, seen: Array, hand_side: Array, layout: JointSet
     kept = in_view & (frames >= start[:, None]) & (frames <= stop[:, None])
     moves = after_start.any(1) & before_end.any(1) & kept.any(1)
     return xp.where(moves[:, None], kept, in_view) | ~in_view.any(1, keepdims=True)
+
+
+def unpadded_frames(keypoints: Array, scores: Array, only_with_torso: bool) -> Array:
+    """All but the blank frames at a clip's ends, from the raw (clips, frames, joints) arrays.
+
+    Without a torso, blank frames may be ones in which the hands are down.
+    """
+    xp, shoulders = scores.__array_namespace__(), [skeleton.LEFT_SHOULDER, skeleton.RIGHT_SHOULDER]
+    seen = (scores > 0) & xp.isfinite(keypoints[..., 0])
+    shown = seen.any(-1)
+    kept = (xp.cumsum(shown, 1) > 0) & (xp.cumsum(shown[:, ::-1], 1) > 0)[:, ::-1]
+    evidence = seen[..., np.array(shoulders)].any(-1) if only_with_torso else shown
+    return kept | ~evidence.any(1, keepdims=True)

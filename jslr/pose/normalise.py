@@ -14,12 +14,14 @@ from jslr.errors import ClipError, choose, require
 from jslr.pose import skeleton
 from jslr.pose.boxes import PartBoxes, has_torso, signer_box
 from jslr.pose.clip import PoseClip
-from jslr.pose.idle import active_frames
+from jslr.pose.idle import active_frames, unpadded_frames
 from jslr.pose.masked import Array, assigned, joint_count, may_hold, quantile, zeroed
 from jslr.pose.skeleton import JOINT_SETS, JointSet, Part
 
 PARTS = ("body", "hands", "face")
-_FRACTION_LIMIT = 3.0  # frame fractions overshoot 1 a little; pixels are far larger
+# A model keeps the way of reading clips that it trained with. docs/models.md lists the revisions.
+REVISION = 2
+FRACTION_LIMIT = 3.0  # frame fractions overshoot 1 a little; pixels are far larger
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +30,7 @@ class PoseSettings:
     threshold: float = 0.3
     trim_idle: bool = False
     parts: tuple[str, ...] = PARTS  # the rest counts as unseen
+    revision: int = REVISION
 
     def __post_init__(self) -> None:
         choose(JOINT_SETS, self.joints, "pose.joints")
@@ -38,6 +41,11 @@ class PoseSettings:
     def joint_set(self) -> JointSet:
         return JOINT_SETS[self.joints]
 
+    @property
+    def needed(self) -> slice:
+        """The joints of which a clip must show one: without a hand there is no sign."""
+        return self.joint_set.hands if "hands" in self.parts else slice(None)
+
     def showing(self, parts: Sequence[str]) -> "PoseSettings":
         """With only those of its parts that are among these, if any is."""
         kept = tuple(part for part in self.parts if part in parts)
@@ -47,8 +55,11 @@ class PoseSettings:
 def normalise(clip: PoseClip, settings: PoseSettings) -> np.ndarray:
     """(frames, joints, 3): x, y and the confidence, in units of the body's box; 0 where unseen."""
     (features,) = normalise_batch([clip], settings)
-    if features is None:
-        raise ClipError(f"nobody is seen in it (no confident {' or '.join(settings.parts)} joint)")
+    if features is None or not features[:, settings.needed, 2].any():
+        missing = "hand" if "hands" in settings.parts else " or ".join(settings.parts)
+        raise ClipError(
+            f"no {missing} is seen in it" + " (nobody is seen)" * (not seen_parts(clip))
+        )
     return features
 
 
@@ -78,7 +89,12 @@ def confident_points(clip: PoseClip, settings: PoseSettings) -> tuple[np.ndarray
 
 def seen_parts(clip: PoseClip) -> set[str]:
     """The parts that a clip shows. Wrists without shoulders are no body."""
-    layout, seen = PoseSettings().joint_set, _confident(*_padded([clip]), PoseSettings())[1] > 0
+    settings, layout = PoseSettings(), JOINT_SETS["paper"]
+    if clip.scores.max() <= 1 and np.isfinite(clip.keypoints).all():  # the usual, quick case
+        seen = (clip.scores.astype(np.float32) > np.float32(settings.threshold)).any(0)
+        seen = seen[list(layout.joints), None, None]
+    else:
+        seen = _confident(*_padded([clip]), settings)[1] > 0
     shown = has_torso(seen, layout), seen[layout.hands], seen[layout.span(layout.face)]
     return {part for part, is_shown in zip(PARTS, shown, strict=True) if is_shown.any()}
 
@@ -99,11 +115,13 @@ def _normalised(
     """As `normalise_arrays`, with a leading axis of clips. `size` is (2, clips)."""
     xp, layout = keypoints.__array_namespace__(), settings.joint_set
     points, confidence, size = _confident(keypoints, scores, size, settings)
-    seen, active = confidence > 0, xp.ones(confidence.shape[1:], bool)
+    seen = confidence > 0
     boxes = PartBoxes.around(points, seen, layout)
     if settings.trim_idle:
         active = active_frames(points, seen, boxes.hand_side(), layout)
         seen, boxes = seen & active, boxes.during(active)
+    else:
+        active = unpadded_frames(keypoints, scores, only_with_torso=settings.revision == 1)
     box = signer_box(boxes, has_torso(seen, layout), size)
     # NumPy is slow to broadcast along the last axis.
     centre, scale, limit = (values[..., None] * xp.ones_like(confidence[0]) for values in box)
@@ -143,7 +161,7 @@ def _confident(
             confidence, wrist, xp.where(usable[wrist], confidence[wrist], confidence[root])
         )
 
-    in_fractions = xp.maximum(points.max((0, 1)), -points.min((0, 1))).max(-1) < _FRACTION_LIMIT
+    in_fractions = xp.maximum(points.max((0, 1)), -points.min((0, 1))).max(-1) < FRACTION_LIMIT
     size = xp.where((size > 0).all(0), size, in_fractions * xp.ones_like(size))
     if may_hold(in_fractions):
         points *= xp.where(in_fractions, size, 1)[:, None, :, None]

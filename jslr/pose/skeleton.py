@@ -9,7 +9,7 @@ import numpy as np
 
 WHOLEBODY_JOINTS = 133
 NOSE, LEFT_SHOULDER, RIGHT_SHOULDER, LEFT_WRIST, RIGHT_WRIST = 0, 5, 6, 9, 10
-NOSE_TIP, LEFT_HAND, RIGHT_HAND = 53, 91, 112
+FACE, NOSE_TIP, LEFT_HAND, RIGHT_HAND = 23, 53, 91, 112
 HAND_JOINTS = 21
 # COCO-WholeBody has no neck; normalisation appends the shoulders' midpoint under this number.
 NECK = WHOLEBODY_JOINTS

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from jslr.data.batch import Array
-from jslr.data.labels import UNKNOWN, label_numbers
+from jslr.data.labels import BULK, UNKNOWN, label_numbers
 from jslr.models.similarity import Similarity
 from jslr.recognition.embeddings import Embeddings
 from jslr.recognition.scoring import Prototypes, leave_one_out_logits
@@ -22,6 +22,11 @@ class Calibration:
     thresholds: list[float]  # a clip whose best logit is lower matches no sign
     typical: float  # the median logit of a clip for its own sign
 
+    def __post_init__(self) -> None:
+        table = np.array([self.sizes, self.temperatures, self.thresholds], float)
+        if not (np.isfinite(table + self.typical).all() and table[:2].min(1).min() > 0):
+            raise ValueError("its calibration is not made of usable numbers")
+
     def probabilities(self, logits: Array) -> Array:
         gaps = logits - logits.max(-1, keepdims=True)
         weights = gaps.__array_namespace__().exp(gaps / self._for(logits, self.temperatures))
@@ -37,7 +42,7 @@ class Calibration:
 def calibrate(
     support: Embeddings, validation: Embeddings | None, similarity: Similarity
 ) -> Calibration:
-    """Fits on validation clips: against the support where it has their signs, else each other.
+    """Fits on val clips: against the support if it has most of their signs, else each other.
 
     With none, support clips are left out in turn, which is optimistic if they were trained on.
     """
@@ -80,7 +85,7 @@ def _held_out_logits(
     if validation is not None:
         known = label_numbers(validation.labels, prototypes.labels) != UNKNOWN
         fresh = known & ~np.isin(validation.recordings, support.recordings)
-        options += [(validation[fresh], prototypes, False)]
+        options += [(validation[fresh], prototypes, False)] if known.mean() >= BULK else []
         options += [(validation, Prototypes(validation, similarity), True)]
     for clips, among, leave_out in [*options, (support, prototypes, True)]:
         truth = label_numbers(clips.labels, among.labels)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jslr import storage
+from jslr import outputs
 from jslr.data.dataset import Split
 
 
@@ -19,20 +19,39 @@ class Embeddings:
     ids: np.ndarray
     signers: np.ndarray
     sources: np.ndarray
-    counts: np.ndarray  # of clips: 1, or more for a vector that is already a sign's prototype
+    # Of clips: 1, more for what is already a sign's prototype, and 0 where no hand is seen.
+    counts: np.ndarray
 
     @classmethod
     def of(cls, split: Split, vectors: np.ndarray) -> "Embeddings":
+        """NaN marks a clip that shows too little to embed."""
         origins = split.recordings, split.ids, split.signers, split.sources
-        return cls(vectors, split.label_names, *origins, np.ones(len(split), int))
+        shown = ~np.isnan(vectors[:, 0])
+        return cls(np.where(shown[:, None], vectors, 0), split.label_names, *origins, shown * 1)
 
     @classmethod
     def joined(cls, *parts: "Embeddings") -> "Embeddings":
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def save(self, path: Path) -> None:
-        with storage.replacing(path) as file:
+        with outputs.writing(path, "file of embeddings") as file:
             np.savez(file, **{key: value for key, value in vars(self).items() if key != "counts"})
+
+    @property
+    def usable(self) -> "Embeddings":
+        return self if self.counts.all() else self[self.counts > 0]
+
+    def check(self) -> None:
+        """For what was read from a file."""
+        vectors, *texts, counts = vars(self).values()
+        columns = [*((text, "U") for text in texts), (counts, "i")]
+        if not (
+            (vectors.ndim, vectors.dtype.kind) == (2, "f")
+            and all((x.shape, x.dtype.kind) == ((len(vectors),), kind) for x, kind in columns)
+            and np.isfinite(vectors).all()
+            and (counts > 0).all()
+        ):
+            raise ValueError("its arrays do not fit together")
 
     def __len__(self) -> int:
         return len(self.vectors)

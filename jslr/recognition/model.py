@@ -15,6 +15,7 @@ from jslr.data.batch import ClipBatch
 from jslr.data.dataset import Dataset, Origin, Split
 from jslr.data.inputs import input_for
 from jslr.data.packing import ClipSource
+from jslr.data.records import digest
 from jslr.errors import UserError
 from jslr.models.precision import dtype_for
 from jslr.models.similarity import Similarity
@@ -27,6 +28,12 @@ from jslr.target import Target
 Weights = dict[str, Any]  # {"params": {"encoder": ..., "head": ...}, "batch_stats": ...}
 
 
+def marks(recordings: np.ndarray) -> np.ndarray:
+    """A number for each recording, which only someone who has that clip can tell it by."""
+    digests = (digest(b"trained on ", name.encode()) for name in recordings.tolist())
+    return np.array([int(each, 16) for each in digests], np.uint64)
+
+
 @dataclasses.dataclass(frozen=True)
 class Description:
     config: ConfigDict
@@ -34,6 +41,7 @@ class Description:
     parts: tuple[str, ...]  # of the skeleton, as seen in training
     origin: Origin
     fingerprints: list[str]  # of the training datasets, the first one first
+    revision: int  # of the way in which it reads poses
 
 
 class Encoding:
@@ -43,7 +51,7 @@ class Encoding:
         """A `graph` stands in for a class of the user's own, and takes one clip at a time."""
         self.description, self.target, self.graph = description, target, graph
         config = description.config
-        self.input = input_for(config, description.parts)
+        self.input = input_for(config, description.parts, description.revision)
         self.dtype = np.dtype(np.float32 if graph else dtype_for(config.compute, target.platform))
         apply, size = (
             (graphs.applying(graph), 1) if graph else (self._apply, config.episode.group_size)
@@ -93,6 +101,17 @@ class Model(abc.ABC):
     def trained_signs(self) -> Dictionary:
         """The prototypes of the signs that it trained on, and their calibration."""
 
+    @abc.abstractmethod
+    def trained_on(self) -> np.ndarray:
+        """The `marks` of every recording that it trained on, or that a model it began as did."""
+
+    def training_signers(self) -> set[str]:
+        return set()
+
+    def earlier(self, weights_id: str) -> "Model | None":
+        """The model that had these weights, where it was kept."""
+        return None
+
     def default_dictionary(self) -> Dictionary:
         return self.trained_signs()
 
@@ -131,7 +150,8 @@ class Model(abc.ABC):
         return self._embedded[key]
 
     def _vectors(self, split: Split) -> np.ndarray:
-        return self.embed(self.encoding.source(split))
+        source = self.encoding.source(split)
+        return np.where(self.encoding.input.usable(source)[:, None], self.embed(source), np.nan)
 
     def note_other_origin(self, origin: Origin) -> None:
         """Only where both origins are known: most pose files do not say what made them."""

@@ -38,6 +38,7 @@ class FileModel(Model):
                 tuple(stored["parts"]),
                 Origin(**stored["origin"]),
                 stored["fingerprints"],
+                stored["revision"],
             )
             own = own_classes.is_own(description.config.model.name)  # which is never imported
             graph = tensors["encoder"].tobytes() if own else b""
@@ -47,6 +48,10 @@ class FileModel(Model):
 
     def trained_signs(self) -> Dictionary:
         return self._dictionaries["trained"]
+
+    def trained_on(self) -> np.ndarray:
+        with explained(f"{self.path} is damaged"):
+            return self._tensors["trained_on"]
 
     def default_dictionary(self) -> Dictionary:
         return self._dictionaries.get("dictionary") or self.trained_signs()
@@ -59,17 +64,21 @@ class FileModel(Model):
     @functools.cached_property
     def _dictionaries(self) -> dict[str, Dictionary]:
         names = {"trained", "dictionary"} & self._tensors.keys()
+        require("trained" in names, f"{self.path} is damaged: its prototypes are missing.")
         return {
             name: Dictionary.read(io.BytesIO(self._tensors[name].data), self.path) for name in names
         }
 
 
 def save_model(model: Model, path: Path, dictionary: Dictionary | None = None) -> None:
-    """Without the optimiser's state, the loss's own weights, and the paths of this machine."""
+    """Without the optimiser's state, the loss's own weights, any clip, and any local path."""
     config = model.config.to_dict() | {"init_from": ""}
     config["data"] |= {"dir": "", "generate": False, "more": ()}
     description = formats.header("model") | {
-        **{key: getattr(model.description, key) for key in ("labels", "parts", "fingerprints")},
+        **{
+            key: getattr(model.description, key)
+            for key in ("labels", "parts", "fingerprints", "revision")
+        },
         "config": config,
         "origin": dataclasses.asdict(model.description.origin),
         "weights_id": model.weights_id,
@@ -79,11 +88,12 @@ def save_model(model: Model, path: Path, dictionary: Dictionary | None = None) -
     weights = flatten(model.weights | {"params": params}, "/")
     tensors = {key: np.asarray(value, order="C") for key, value in weights.items()}
     tensors["description"] = _tensor(json.dumps(description).encode())
+    tensors["trained_on"] = model.trained_on()
     if own_classes.is_own(model.config.model.name):
         tensors["encoder"] = _tensor(model.encoding.graph or _graph(model))
     for name, signs in (("trained", model.trained_signs()), ("dictionary", dictionary)):
         if signs is not None:
-            signs.write(content := io.BytesIO())
+            dataclasses.replace(signs, clips={}).write(content := io.BytesIO())
             tensors[name] = _tensor(content.getvalue())
     with storage.replacing(path) as file:
         file.write(safetensors.numpy.save(tensors, {"jslr_sha256": _checksum(tensors)}))

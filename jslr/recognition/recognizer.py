@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from jslr import console, storage
+from jslr import console, outputs, storage
 from jslr.data.labels import clean_label, label_numbers
-from jslr.data.records import Clip, ClipInfo, recording_of
+from jslr.data.records import Clip, ClipInfo, packed, recording_of
 from jslr.errors import ClipError, require
 from jslr.ingest.entries import Entry, as_text
-from jslr.ingest.extractors import ExtractorChoice
 from jslr.ingest.readers import ClipReader, attempts
+from jslr.ingest.reading import Reading
 from jslr.ingest.sources import list_clips
 from jslr.recognition.dictionary import Dictionary
 from jslr.recognition.embeddings import Embeddings
 from jslr.recognition.model import Model
 from jslr.recognition.model_file import SUFFIX, save_model
+from jslr.recognition.renewal import renewed, without_clips
 from jslr.recognition.scoring import Prototypes
 
 # A path, keypoints (frames, joints, 2), a mapping like a pose file, or uint8 RGB frames.
@@ -46,13 +47,14 @@ class Prediction:
 
 
 class Recognizer:
-    def __init__(self, model: Model, extractor: ExtractorChoice | None = None) -> None:
+    def __init__(self, model: Model, reading: Reading | None = None) -> None:
         self.model, origin = model, model.description.origin
-        self._reader = ClipReader(
-            origin, (extractor or ExtractorChoice()).suited_to(origin.extractor)
-        )
+        self._reading = (reading or Reading()).suited_to(origin.extractor)
+        self._reader = ClipReader(origin, self._reading)
         self._noted: set[str] = set()
         self._ranked: tuple[Dictionary, Prototypes] | None = None
+        self._renewed: tuple[Dictionary, Dictionary] | None = None
+        self._earlier: dict[str, Recognizer] = {}
 
     def embed(self, clips: Sequence[ClipLike]) -> np.ndarray:
         """(clips, width), in float32."""
@@ -62,7 +64,22 @@ class Recognizer:
         """A stored dictionary, or by default the model's own."""
         if path is None:
             return self.model.default_dictionary()
-        return self._checked(Dictionary.load(path))
+        return self.current(Dictionary.load(path))
+
+    def current(self, dictionary: Dictionary) -> Dictionary:
+        """The dictionary, embedded anew if other weights built it."""
+        if self._owner(dictionary).model.weights_id == dictionary.weights_id:
+            return dictionary
+        if self._renewed is None or self._renewed[0] is not dictionary:
+            self._renewed = dictionary, renewed(dictionary, self.model)
+        return self._renewed[1]
+
+    def with_trained(self, dictionary: Dictionary | None = None) -> Dictionary:
+        """With the signs that the model trained on."""
+        if dictionary is None:
+            return self.model.trained_signs()
+        trained = self._owner(dictionary).model.trained_signs()
+        return self.current(dictionary).with_examples(trained.examples)
 
     def enroll(
         self, examples: Examples, into: Dictionary | None = None, on_error: OnError = None
@@ -73,14 +90,18 @@ class Recognizer:
                 entry for label, clips in examples.items() for entry in _entries(clips, label)
             ]
         else:
-            entries = list_clips(Path(examples))
+            listing = list_clips(Path(examples), self._reading)
+            entries = listing.entries
+            for line in listing.account():
+                console.note(line)
         require(all(entry.info.label for entry in entries), "Every example needs a label.")
-        base = None if into is None else self._checked(into)
-        added = self._embeddings(entries, on_error)
+        base = into and self.current(into)
+        clips: dict[str, bytes] = {}
+        added = (self._owner(base) if base else self)._embeddings(entries, on_error, clips)
         base = base or Dictionary(
             added[np.arange(0)], self.model.weights_id, self.model.trained_signs().calibration
         )
-        return base.with_examples(added)
+        return base.with_examples(added, clips)
 
     def predict(
         self,
@@ -90,9 +111,13 @@ class Recognizer:
         on_error: OnError = None,
     ) -> list[Prediction]:
         require(top >= 1, "top must be at least 1.")
-        dictionary = self.dictionary() if dictionary is None else self._checked(dictionary)
+        dictionary = self.current(dictionary or self.dictionary())
         prototypes, calibration = self.prototypes(dictionary), dictionary.calibration
-        queries, predictions = self._embeddings(_entries(clips), on_error), []
+        queries, predictions = self._owner(dictionary)._embeddings(_entries(clips), on_error), []
+        require(
+            queries.vectors.shape[1] == prototypes.vectors.shape[1],
+            "The dictionary is damaged: its vectors do not fit the model.",
+        )
         for block, logits in prototypes.logits(queries.vectors):
             for name, row, chances in zip(
                 queries.ids[block], logits, calibration.probabilities(logits), strict=True
@@ -112,11 +137,14 @@ class Recognizer:
             f"{path} must end in {SUFFIX}, for a model that jslr reads, or in .stablehlo, for a "
             "function that needs only JAX.",
         )
-        signs = self.dictionary() if dictionary is None else self._checked(dictionary)
-        if path.suffix.lower() == SUFFIX:
-            save_model(self.model, path, None if signs is self.model.trained_signs() else signs)
+        is_model = path.suffix.lower() == SUFFIX
+        outputs.check(path, "model file" if is_model else "StableHLO export", [self.model.path])
+        signs = self.current(dictionary or self.dictionary())
+        model = self._owner(signs).model
+        if is_model:
+            save_model(model, path, None if signs is model.trained_signs() else signs)
         else:
-            content = stablehlo(self.model, self.prototypes(signs), signs.calibration)
+            content = stablehlo(model, self.prototypes(signs), signs.calibration)
             with storage.replacing(path) as file:
                 file.write(content)
 
@@ -137,20 +165,31 @@ class Recognizer:
             self._ranked = dictionary, Prototypes(dictionary.examples, self.model.similarity)
         return self._ranked[1]
 
-    def _checked(self, dictionary: Dictionary) -> Dictionary:
-        require(
-            dictionary.weights_id == self.model.weights_id,
-            f"The dictionary was built with other weights than step {self.model.step} of "
-            f"{self.model.path}. Enroll its examples again, into a new dictionary.",
-        )
-        return dictionary
+    def _owner(self, dictionary: Dictionary) -> "Recognizer":
+        """This one, unless the dictionary lacks its clips and its own weights were kept."""
+        wanted = dictionary.weights_id
+        if wanted == self.model.weights_id or not without_clips(dictionary):
+            return self
+        if wanted not in self._earlier and (model := self.model.earlier(wanted)):
+            console.note(
+                f"The dictionary keeps no clips, so the weights of step {model.step} are used, "
+                "which built it. Enroll its examples into a new one to use the latest weights."
+            )
+            self._earlier[wanted] = Recognizer(model, self._reading)
+        return self._earlier.get(wanted, self)
 
-    def _embeddings(self, entries: Sequence[Entry], on_error: OnError) -> Embeddings:
+    def _embeddings(
+        self, entries: Sequence[Entry], on_error: OnError, kept: dict[str, bytes] | None = None
+    ) -> Embeddings:
+        """`kept` receives each usable clip, packed, by its recording."""
         clip_input = self.model.encoding.input
 
         def read(entry: Entry) -> tuple[str, Any]:
             clip: Clip = self._reader(entry)
-            return recording_of(clip), clip_input.features(clip)
+            recording, features = recording_of(clip), clip_input.features(clip)
+            if kept is not None:
+                kept[recording] = packed(clip_input.kept(clip))
+            return recording, features
 
         def usable() -> Iterator[tuple[ClipInfo, str, Any]]:
             for entry, result in console.progress(
@@ -183,6 +222,8 @@ class Recognizer:
                 )
             )
         require(parts, "There is no usable clip.")
+        for line in self._reader.account(once=True):
+            console.note(line)
         for extractor in self._reader.extractors - self._noted:
             self._noted.add(extractor)
             self.model.note_other_origin(

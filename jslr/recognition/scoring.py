@@ -19,7 +19,7 @@ class Prototypes:
     """The mean embedding of each label. A recording listed twice under one label counts once."""
 
     def __init__(self, support: Embeddings, similarity: Similarity) -> None:
-        self.similarity = similarity
+        self.similarity, support = similarity, support.usable
         self.labels = distinct_labels(support.labels.tolist())
         self.index = ClassIndex(label_numbers(support.labels, self.labels), support.recordings)
         vectors, counts = support.vectors[self.index.clips], support.counts[self.index.clips]

@@ -22,7 +22,7 @@ def stablehlo(model: Model, prototypes: Prototypes, calibration: Calibration) ->
     clip_input = model.encoding.input
     labels = np.frombuffer(json.dumps(prototypes.labels).encode(), np.uint8)
 
-    def recognise(frames: jax.Array, active: jax.Array) -> dict[str, Any]:
+    def recognise(frames: jax.Array, active: jax.Array, shown: jax.Array) -> dict[str, Any]:
         with jax.default_matmul_precision("highest"):
             embedding = model.encoding.portable(
                 model.variables, _batch(frames, active, clip_input.sampling)
@@ -31,15 +31,16 @@ def stablehlo(model: Model, prototypes: Prototypes, calibration: Calibration) ->
         return {
             "embedding": jnp.ravel(jnp.asarray(embedding)),
             "probabilities": calibration.probabilities(logits),
-            "known": calibration.known(logits) & frames.any(),
+            "known": calibration.known(logits) & shown,
             "labels": labels,
         }
 
     def from_pose(keypoints: jax.Array, scores: jax.Array, size: jax.Array) -> dict[str, Any]:
-        return recognise(*normalise_arrays(keypoints, scores, size, clip_input.settings))
+        frames, active = normalise_arrays(keypoints, scores, size, clip_input.settings)
+        return recognise(frames, active, frames[:, clip_input.settings.needed].any())
 
     def from_frames(frames: jax.Array) -> dict[str, Any]:
-        return recognise(frames, jnp.ones(frames.shape[0], bool))
+        return recognise(frames, jnp.ones(frames.shape[0], bool), frames.any())
 
     (length,) = jax.export.symbolic_shape("frames")
     if clip_input.modality == "frames":

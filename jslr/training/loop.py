@@ -57,9 +57,9 @@ class Loop:
         schedule, first = self._schedule, self._progress.step + 1
         steps = range(first, schedule.steps + 1)
         with contextlib.ExitStack() as stack:
-            if self._log:
-                stack.callback(self._log.close)
-            stack.callback(self._writer.wait)
+            stack.enter_context(self._writer)
+            if first == 1 and self._run.config.init_from and schedule.eval_every:
+                self._enter_start(state)
             stepper = stack.enter_context(contextlib.closing(Stepper(self._trainer, state, steps)))
             stop = stack.enter_context(stop_requests())
             options = {
@@ -84,6 +84,17 @@ class Loop:
                     self._record(step, stepper, stopping)
                 if stopping:
                     raise KeyboardInterrupt(f"Saved step {step}; the same command resumes.")
+
+    def _enter_start(self, state: State) -> None:
+        """The weights that a run starts from compete for best, so it never ends below them."""
+        progress = self._progress
+        weights = {"params": state.params, "batch_stats": state.batch_stats}
+        if progress.best_score >= 0:  # a run that was stopped before its first checkpoint
+            return
+        scores = self._validate(weights, progress) if hosts.is_lead() else {}
+        if (score := hosts.agreed(scores.get("val_top1", -math.inf))) >= 0:
+            progress.best_score = score
+            self._writer.save(progress, weights, state.opt_state)
 
     def _record(self, step: int, stepper: Stepper, stopping: bool) -> None:
         """Logs, validates and saves, as far as each is due."""

@@ -16,6 +16,8 @@ from jslr.data.mixture import Mixture, ingredients
 from jslr.errors import require
 from jslr.models.build import build_encoder, member_count
 from jslr.models.gpu import choice
+from jslr.pose.normalise import REVISION
+from jslr.recognition.model import Description
 from jslr.target import Target
 from jslr.training.optimizer import Optimizer
 from jslr.training.step import Learner, Rates, State
@@ -27,14 +29,24 @@ _STATISTICS_RATE = 0.1
 class Recipe:
     """Building one checks the config. It is quick: no clip is read and nothing is compiled."""
 
-    def __init__(self, config: ConfigDict, splits: Sequence[Split], target: Target) -> None:
-        """`splits` are the training clips of each dataset that the config names."""
+    def __init__(
+        self,
+        config: ConfigDict,
+        splits: Sequence[Split],
+        target: Target,
+        origin: Description | None = None,
+    ) -> None:
+        """`splits` are the training clips of each dataset that the config names.
+
+        A run goes on reading clips as its `origin` does: itself so far, or the model it starts as.
+        """
         require(0 <= config.seed < 2**32, "seed must be from 0 to 2**32 - 1.")
         require(config.episode.group_size >= 2, "episode.group_size must be at least 2.")
         require(config.compute.chunk_groups >= 0, "compute.chunk_groups must be 0 or more.")
         self.config, self.target = config, target
-        self.clips = Mixture(splits, ingredients(config.data))
-        self.input = input_for(config, self.clips.parts)
+        self.clips = Mixture(splits, ingredients(config.data), origin.parts if origin else ())
+        self.revision = origin.revision if origin else REVISION
+        self.input = input_for(config, self.clips.parts, self.revision)
         for split in splits:
             check_modality(split, self.input.modality)
         self.sampler, objective, self._labels = task_for(config, self.clips)

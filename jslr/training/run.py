@@ -7,18 +7,26 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from jslr import formats, storage
 from jslr.config import flatten, from_json
 from jslr.data.dataset import INDEX_FILE, Dataset, Origin
 from jslr.data.mixture import Mixture, ingredients
+from jslr.data.records import digest
 from jslr.errors import explained, require
 from jslr.recognition.model import Description
 
 RUN_FILE = "run.json"
 # Keys that may change when a run is resumed. Datasets are compared by content instead.
 _FREE_KEYS = ("steps", "epochs", "log_every", "eval_every", "checkpoint_every", "data.", "compute.")
+_READ_KEYS = (
+    *("seed", "steps", "epochs", "log_every", "eval_every", "checkpoint_every", "init_from"),
+    *("model.name", "objective.name", "optimizer", "similarity", "frames", "augment"),
+    *(f"episode.{key}" for key in ("way", "shot", "query", "group_size", "shrink")),
+    *("data.dir", "data.generate", "compute.dtype", "compute.chunk_groups"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,11 +35,11 @@ class Run(Description):
     dataset_paths: list[Path]
 
     @classmethod
-    def describe(cls, path: Path, config: ConfigDict, clips: Mixture) -> "Run":
+    def describe(cls, path: Path, config: ConfigDict, clips: Mixture, revision: int) -> "Run":
         datasets = [split.dataset for split in clips.splits]
         origin, fingerprints = datasets[0].origin, [each.fingerprint for each in datasets]
         paths = path.resolve(), [each.path for each in datasets]
-        return cls(config, clips.names, clips.parts, origin, fingerprints, *paths)
+        return cls(config, clips.names, clips.parts, origin, fingerprints, revision, *paths)
 
     @classmethod
     def open(cls, path: str | Path) -> "Run":
@@ -42,12 +50,14 @@ class Run(Description):
         path = Path(path).resolve()
         with explained(f"{path / RUN_FILE} is damaged"):
             stored = formats.read_json("run", path / RUN_FILE)
+            _require_keys(stored["config"])
             return cls(
                 from_json(stored["config"]),
                 stored["labels"],
                 tuple(stored["parts"]),
                 Origin(**stored["origin"]),
                 [dataset["fingerprint"] for dataset in stored["datasets"]],
+                stored["revision"],
                 path,
                 [path / dataset["path"] for dataset in stored["datasets"]],
             )
@@ -60,10 +70,17 @@ class Run(Description):
     def metrics_file(self) -> Path:
         return self.path / "metrics.jsonl"
 
+    @property
+    def trained_on_file(self) -> Path:
+        return self.path / "trained_on.npy"
+
+    def earlier_file(self, weights_id: str) -> Path:
+        return self.path / "earlier" / f"{digest(weights_id.encode())}.jslr"
+
     def dictionary_file(self, step: int) -> Path:
         return self.path / "prototypes" / f"{step}.npz"
 
-    def save(self) -> None:
+    def save(self, trained_on: np.ndarray) -> None:
         def place(path: Path) -> str:  # a dataset inside the run moves with it
             return str(path.relative_to(self.path) if path.is_relative_to(self.path) else path)
 
@@ -73,8 +90,11 @@ class Run(Description):
             "datasets": [{"path": place(path), "fingerprint": mark} for path, mark in datasets],
             "origin": dataclasses.asdict(self.origin),
             "parts": self.parts,
+            "revision": self.revision,
             "labels": self.labels,
         }
+        with storage.replacing(self.trained_on_file) as file:
+            np.save(file, trained_on)
         storage.write_json(self.path / RUN_FILE, content)
 
     def training_dataset(self, number: int = 0) -> Dataset:
@@ -143,3 +163,11 @@ def differences(stored: ConfigDict, wanted: ConfigDict) -> list[str]:
         for key in old | new
         if old.get(key) != new.get(key)
     ]
+
+
+def _require_keys(config: dict[str, Any]) -> None:
+    """Those that jslr reads by name. The other sections are passed on whole."""
+    flat = flatten(config)
+    for key in _READ_KEYS:
+        if key not in flat and not isinstance(config.get(key), dict):
+            raise KeyError(key)

@@ -3,23 +3,32 @@
 import contextlib
 from pathlib import Path
 
-import jax
 import numpy as np
 
-from jslr import console, storage
+import jslr
+from jslr import console, own_classes, storage
+from jslr.arrays import read_npy, read_npz
 from jslr.data.dataset import Dataset, Split
 from jslr.data.mixture import ingredients
 from jslr.data.records import digest
-from jslr.errors import UserError, require
+from jslr.errors import UserError, explained, require
 from jslr.recognition.calibration import calibrate
 from jslr.recognition.dictionary import Dictionary
 from jslr.recognition.embeddings import Embeddings
-from jslr.recognition.model import Encoding, Model, Weights
+from jslr.recognition.model import Encoding, Model, Weights, marks
+from jslr.recognition.model_file import FileModel
+from jslr.recognition.program_cache import code_version
 from jslr.recognition.scoring import Prototypes
 from jslr.target import Target
 from jslr.training import checkpoints
 from jslr.training.logs import Line, read_metrics
-from jslr.training.run import Run
+from jslr.training.run import RUN_FILE, Run
+
+
+def read_trained_on(run: Run) -> np.ndarray:
+    path = run.trained_on_file
+    with explained(f"{path} is damaged"), path.open("rb") as file:
+        return read_npy(file, path.stat().st_size)
 
 
 class RunModel(Model):
@@ -27,7 +36,9 @@ class RunModel(Model):
         self, run: Run, encoding: Encoding, weights: Weights, step: int, cache: bool = False
     ) -> None:
         """With `cache`, embeddings are kept in the run folder for later commands."""
-        weights_id = digest(*(leaf.tobytes() for leaf in jax.tree.leaves(weights)))
+        # Step 0 has another model's weights, and may read clips in another way than that did.
+        reading = [] if step else [repr((run.config.to_dict(), run.parts)).encode()]
+        weights_id = checkpoints.checksum([weights, *(np.frombuffer(x, np.uint8) for x in reading)])
         super().__init__(run.path, encoding, weights, weights_id, step)
         self.run, self._cache = run, cache
         self.datasets: dict[int, Dataset] = {}  # of training, by number, once they are open
@@ -37,10 +48,40 @@ class RunModel(Model):
     def load(cls, path: str | Path) -> "RunModel":
         """The best checkpoint, else the latest."""
         run = Run.open(path)
-        step = checkpoints.load_progress(run).step_to_use
-        require(step, f"{path} has no checkpoint yet.")
-        weights = checkpoints.load_weights(run, step)
-        return cls(run, Encoding(run, Target.present()), weights, step, cache=True)
+        step, weights = checkpoints.load_for_use(run)
+        with explained(f"{run.path / RUN_FILE} is damaged"):
+            model = cls(run, Encoding(run, Target.present()), weights, step, cache=True)
+        if not run.trained_on_file.exists():  # format 1, whose only checksum is in its prototypes
+            stored = model._stored_dictionary()
+            require(
+                stored is None or stored.weights_id == model.weights_id,
+                f"The checkpoint {run.checkpoints / str(step)} is damaged: its weights do not "
+                f"match the checksum in {run.dictionary_file(step)}. Restore it from a copy.",
+            )
+        return model
+
+    def trained_on(self) -> np.ndarray:
+        if self.run.trained_on_file.exists():
+            return read_trained_on(self.run)
+        # Format 1 kept no list, but its prototypes name each training clip.
+        found = marks(self.stored_examples().examples.recordings)
+        if start := self.config.init_from:
+            try:
+                require(Path(start).resolve() != self.path, "")
+                found = np.concatenate([found, RunModel.load(start).trained_on()])
+            except UserError:
+                console.note(f"This run began as {start}, whose training clips cannot be counted.")
+        return np.unique(found)
+
+    def training_signers(self) -> set[str]:
+        with contextlib.suppress(UserError):
+            return set(self.training_dataset().split("train").signers.tolist())
+        stored = self._stored_dictionary()
+        return set(stored.examples.signers.tolist()) if stored else set()
+
+    def earlier(self, weights_id: str) -> Model | None:
+        path = self.run.earlier_file(weights_id)
+        return FileModel(path) if path.is_file() else None
 
     def metrics(self) -> list[Line]:
         return read_metrics(self.run)
@@ -73,26 +114,36 @@ class RunModel(Model):
     def stored_examples(self) -> Dictionary:
         """Embedded on first use, and then kept in the run folder."""
         path = self.run.dictionary_file(self.step)
-        with contextlib.suppress(UserError):
-            if (stored := Dictionary.load(path)).weights_id == self.weights_id:
-                return stored
-        examples, splits = self.embed_support(), self.training_dataset().splits
-        validation = self.embed_split(splits["val"]) if "val" in splits else None
+        if (stored := self._stored_dictionary()) and stored.weights_id == self.weights_id:
+            return stored
+        examples, splits = self.embed_support().usable, self.training_dataset().splits
+        validation = self.embed_split(splits["val"]).usable if "val" in splits else None
         calibration = calibrate(examples, validation, self.similarity)
         dictionary = Dictionary(examples, self.weights_id, calibration)
         try:
-            dictionary.save(path)
+            with storage.replacing(path) as file:
+                dictionary.write(file)
         except OSError as error:  # a read-only run is still usable
             console.note(f"The prototypes could not be stored in {path.parent}: {error.strerror}.")
         return dictionary
 
+    def _stored_dictionary(self) -> Dictionary | None:
+        with contextlib.suppress(UserError):  # it can be made again
+            return Dictionary.load(self.run.dictionary_file(self.step))
+        return None
+
     def _vectors(self, split: Split) -> np.ndarray:
-        name = f"{self.weights_id}-{split.dataset.fingerprint}-{split.name}.npy"
+        # A class of the user's own may change unnoticed.
+        if not self._cache or own_classes.is_own(self.config.model.name):
+            return super()._vectors(split)
+        maker = self.config.to_dict(), self.encoding.dtype, self.encoding.target.platform
+        key = digest(repr((maker, jslr.__version__, code_version())).encode())
+        name = f"{self.weights_id}-{split.dataset.fingerprint}-{split.name}.npz"
         path = self.path / "embeddings" / name
-        if self._cache and path.exists():
-            return np.load(path)
+        with contextlib.suppress(UserError), explained("It is absent, damaged or stale"):
+            return read_npz(path, path.stat().st_size)[key]
         vectors = super()._vectors(split)
-        if self._cache:  # the run may be read-only
-            with contextlib.suppress(OSError), storage.replacing(path) as file:
-                np.save(file, vectors)
+        # The run may be read-only.
+        with contextlib.suppress(OSError), storage.replacing(path) as file:
+            np.savez(file, **{key: vectors})  # type: ignore[arg-type]
         return vectors

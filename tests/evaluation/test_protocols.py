@@ -9,12 +9,12 @@ from sklearn.neighbors import NearestCentroid
 
 from jslr.data import synthetic
 from jslr.data.episodes import EpisodeSize
-from jslr.evaluation import scoring
 from jslr.evaluation.episodic import score_episodic
 from jslr.evaluation.geometry import embedding_metrics
 from jslr.evaluation.protocols import Scorer
 from jslr.evaluation.synonyms import Synonyms
 from jslr.models.similarity import Similarity
+from jslr.recognition import scoring
 from jslr.recognition.model import Model
 from tests.helpers import embeddings, jslr
 

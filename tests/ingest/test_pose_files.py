@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jslr.errors import ClipError
-from jslr.ingest.pose_files import read_pose
+from jslr.ingest.poses.files import read_pose
 from jslr.pose.normalise import PoseSettings, normalise
 from tests.helpers import jslr, save_pose
 

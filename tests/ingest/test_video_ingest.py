@@ -10,8 +10,8 @@ from jslr.data.records import ClipInfo, decode_frames
 from jslr.errors import ClipError
 from jslr.ingest import video
 from jslr.ingest.entries import Entry
-from jslr.ingest.extractors import ExtractorChoice
 from jslr.ingest.readers import ClipReader
+from jslr.ingest.reading import Reading
 from jslr.video.clip import decode_frame
 from tests.helpers import finish, jslr, start
 from tests.videos import counting, write_video
@@ -20,7 +20,7 @@ FRAMES = "--modality", "frames", "--size", 32
 
 
 def read(path, **origin):
-    reader = ClipReader(Origin("frames", size=32, **origin), ExtractorChoice())
+    reader = ClipReader(Origin("frames", size=32, **origin), Reading())
     return reader(Entry(path, ClipInfo("clip", "sign")))
 
 

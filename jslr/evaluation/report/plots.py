@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from jslr import outputs
 from jslr.data.labels import label_numbers
 from jslr.evaluation.accuracy import Result
 
@@ -34,7 +35,8 @@ def data_uri(kind: str, content: bytes) -> str:
 def _picture(draw: Callable[[], Figure], kind: str) -> bytes:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
-        content, metadata = io.BytesIO(), dict.fromkeys(("Date", "Creator"))
+        content = io.BytesIO()
+        metadata = {"Date": None, "Creator": None, "Description": outputs.PICTURE_MARK}
         draw().savefig(content, format=kind, dpi=130, metadata=metadata)
     return content.getvalue()
 

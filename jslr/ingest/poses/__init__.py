@@ -1,0 +1,1 @@
+"""Reading poses in the forms that people keep them in."""
