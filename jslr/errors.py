@@ -1,10 +1,13 @@
 """Errors that the user can fix. The commands print them without a traceback."""
 
 import contextlib
+import errno
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
+_NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
 class UserError(Exception):
@@ -37,6 +40,7 @@ def explained(what: str, kind: type[UserError] = UserError) -> Iterator[None]:
             raise kind(f"{what}: it needs more memory than there is") from error
         lines = str(error).split(" [source locations")[0].strip().splitlines()
         cause = lines[0][:200] if lines else type(error).__name__
+        cause = next((text for text in _NO_ROOM if text in str(error)), cause)
         cause = f"{cause} is missing" if isinstance(error, KeyError) else cause
         raise kind(f"{what}: {cause}") from error
 

@@ -42,8 +42,9 @@ def _starting_with(mark: str) -> Callable[[Path], bool]:
 
 def _vectors(with_header: bool) -> Callable[[Path], bool]:
     def matches(path: Path) -> bool:
-        with zipfile.ZipFile(path) as archive:
-            names = set(archive.namelist())
+        with path.open("rb") as file:
+            # A model file ends in a dictionary, which zipfile would find.
+            names = set(zipfile.ZipFile(file).namelist() if file.read(2) == b"PK" else ())
         return names >= {"vectors.npy", "recordings.npy"} and ("header.npy" in names) == with_header
 
     return matches

@@ -1,6 +1,7 @@
 """Process-wide set-up for JAX, and what deep code may know of the program that it is traced for."""
 
 import os
+import warnings
 
 import jax
 import platformdirs
@@ -17,6 +18,7 @@ def enable_compilation_cache() -> None:
         folder = platformdirs.user_cache_path("jslr") / "xla"
         jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 
 
 def enlarge_gpu_pool() -> None:

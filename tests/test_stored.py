@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 import jslr as api
+from jslr.evaluation.validation import Validation
 from tests.helpers import ROOT, assert_close, jslr, metrics
+from tests.training.test_damage import change_weights
 
 
 @pytest.fixture
@@ -47,3 +49,23 @@ def test_each_kind_of_stored_encoder_embeds_as_it_did_and_trains_on(stored, run,
     assert_close(api.load(run).embed([clip]), np.load(f"{run}.npy"), 1e-5)
     assert jslr("train", "--config", run, "--config.steps=5", "--config.compute.kernels=plain") == 0
     assert metrics(stored / run)[-1][0] == 5
+
+
+def test_a_stored_dictionary_keeps_its_weights_alive(stored, monkeypatch, capsys):
+    def predicted():
+        recognizer = api.load("run")
+        return recognizer.predict(["clip.npz"], recognizer.dictionary("dictionary.npz"))
+
+    before, weights = predicted(), api.load("run").model.weights_id
+    monkeypatch.setattr(Validation, "__call__", lambda *_: {"val_top1": 1.0})
+    api.train("run", overrides={"steps": 8})
+    assert api.load("run").model.weights_id != weights
+    assert predicted() == before and "weights of step 6" in capsys.readouterr().err
+    assert jslr("enroll", "run", "clip.npz", "--label=x", "--out=dictionary.npz") == 0
+    assert "x" in {sign.label for sign in predicted()[0].signs}
+
+
+def test_a_stored_runs_changed_weights_are_refused(stored):
+    change_weights(stored / "run" / "checkpoints" / "6")
+    with pytest.raises(api.UserError, match="damaged"):
+        api.load("run")

@@ -8,17 +8,22 @@ import numpy as np
 SIZE = 96, 160  # height, width
 
 
-def write_video(path, images, fps=25, times=None, rotation=0, options=None, title=None):
+def write_video(
+    path, images, fps=25, times=None, rotation=0, options=None, title=None, matrix=None, codec=None
+):
     path.parent.mkdir(parents=True, exist_ok=True)
     rate = fractions.Fraction(fps).limit_denominator(1001)
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(
-            "libx264", rate, {"crf": "10", "preset": "ultrafast", "g": "20"}
+            "libx264", rate, {"crf": "10", "preset": "ultrafast", "g": "20"} | (codec or {})
         )
         stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
         stream.codec_context.time_base = tick = fractions.Fraction(1, 1000) if times else 1 / rate
         if rotation:
             stream.set_display_rotation(rotation)
+        if matrix:
+            a, b, c, d = (entry << 16 for entry in matrix)
+            stream.set_display_matrix([a, b, 0, c, d, 0, 0, 0, 1 << 30])
         if title:
             container.metadata["title"] = title
         for at, image in enumerate(images):

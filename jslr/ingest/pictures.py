@@ -1,14 +1,17 @@
 """Decoded frames as a player shows them: scaled, upright and in ordinary colours."""
 
+import functools
 from typing import Any
 
 import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
+from PIL import Image, ImageFilter
 
 _SCALING: dict[str, Any] = {"interpolation": "AREA", "threads": 1}  # clips run in parallel
 _HDR_TRANSFERS = (16, 18)  # PQ and HLG, as H.273 numbers them
-_TO_SDR = "out_transfer=bt709:out_primaries=bt709:out_color_matrix=bt709:intent=perceptual"
+_TO_SDR = "out_transfer=bt709:out_primaries=bt709:intent=relative_colorimetric"
+_LEVELS = 52  # of each colour, 5 apart
 
 
 class Pictures:
@@ -16,7 +19,7 @@ class Pictures:
 
     def __init__(self, first: av.VideoFrame) -> None:
         self._reformatter: Any = VideoReformatter()
-        self._is_hdr, self._graphs = first.color_trc in _HDR_TRANSFERS, dict[Any, Any]()
+        self._hdr = (first.color_trc, first.color_primaries) * (first.color_trc in _HDR_TRANSFERS)
         matrix = first.side_data.get("DISPLAYMATRIX")  # type: ignore[call-overload]
         a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(matrix, np.int32)[:5]
         self._transposed = abs(b) > abs(a)
@@ -29,10 +32,15 @@ class Pictures:
         return (height, width) if self._transposed else (width, height)
 
     def rgb(self, frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
-        return self._upright(self._scaled(frame, width, height, "rgb24").to_ndarray())
+        image = self._scaled(frame, width, height, "rgb24").to_ndarray()
+        if self._hdr:
+            image = np.asarray(Image.fromarray(image).filter(_tone_map(*self._hdr)))
+        return self._upright(image)
 
     def planes(self, frame: av.VideoFrame, width: int, height: int) -> list[np.ndarray]:
         """In JPEG's own Y, Cb and Cr, which halves the cost. Sizes are even."""
+        if self._hdr:
+            return planes_of_rgb(self.rgb(frame, width, height), width, height)
         colours = {"dst_colorspace": "ITU601", "dst_color_range": "JPEG"}
         return [
             self._upright(np.ndarray((x.height, x.width), np.uint8, x, strides=(x.line_size, 1)))
@@ -44,26 +52,22 @@ class Pictures:
 
     def _scaled(self, frame: Any, width: int, height: int, form: str, **colours: Any) -> Any:
         sides = self.turned(width, height)
-        frame = self._tone_mapped(frame, sides) if self._is_hdr else frame
         return self._reformatter.reformat(frame, *sides, form, **colours, **_SCALING)
 
-    def _tone_mapped(self, frame: av.VideoFrame, sides: tuple[int, int]) -> Any:
-        """Only FFmpeg's filter does it. It comes after scaling, as it is slow."""
-        if (key := (frame.width, frame.height, sides)) not in self._graphs:
-            self._graphs[key] = graph = av.filter.Graph()
-            source = (
-                f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1"
-                f":colorspace={int(frame.colorspace)}:range={int(frame.color_range)}"
-            )
-            graph.link_nodes(
-                graph.add("buffer", source),
-                graph.add("scale", "{}:{}:flags=area".format(*sides)),
-                graph.add("scale", _TO_SDR),
-                graph.add("format", "rgb24"),
-                graph.add("buffersink"),
-            ).configure()
-        self._graphs[key].push(frame)
-        return self._graphs[key].pull()
+
+@functools.cache
+def _tone_map(transfer: int, primaries: int) -> ImageFilter.Color3DLUT:
+    """FFmpeg's filter takes seconds to start, so it maps a lattice of colours, once."""
+    lattice = 5 * np.indices((_LEVELS,) * 3, np.uint8)[::-1].reshape(3, _LEVELS, -1)
+    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(lattice.transpose(1, 2, 0)), "rgb24")
+    frame.color_trc, frame.color_primaries = transfer, primaries
+    graph = av.filter.Graph()
+    source = f"video_size={frame.width}x{frame.height}:pix_fmt=rgb24:time_base=1/1"
+    steps = ("buffer", source), ("scale", _TO_SDR), ("format", "rgb24"), ("buffersink", None)
+    graph.link_nodes(*(graph.add(*step) for step in steps)).configure()
+    graph.push(frame)
+    mapped: Any = graph.pull()
+    return ImageFilter.Color3DLUT(_LEVELS, mapped.to_ndarray().reshape(-1, 3) / np.float32(255))
 
 
 def planes_of_rgb(image: np.ndarray, width: int, height: int) -> list[np.ndarray]:

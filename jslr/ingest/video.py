@@ -81,9 +81,13 @@ class Video:
             return Span() if span.is_all_of(self.stated_seconds * fps, fps) else span
         with open_video(self._path) as again:
             packets = again._container.demux(again._stream)
-            ticks = sorted(x.pts or x.dts or 0 for x in packets if x.size and not x.is_discard)
-        chosen, origin = span.frames_of(len(ticks), fps), self._stream.start_time or 0
-        times = [*(float((x - origin) * self._stream.time_base) for x in ticks), math.inf]
+            ticks = sorted(
+                (x.dts or 0) if x.pts is None else x.pts
+                for x in packets
+                if x.size and not x.is_discard
+            )
+        chosen = span.frames_of(len(ticks), fps)
+        times = [*(float((x - ticks[0]) * self._stream.time_base) for x in ticks), math.inf]
         return Span(times[chosen.start or 0], times[chosen.stop])
 
     def _timed_frames(self, start: float) -> Iterator[tuple[float, av.VideoFrame]]:

@@ -58,7 +58,7 @@ def normalise(clip: PoseClip, settings: PoseSettings) -> np.ndarray:
     if features is None or not features[:, settings.needed, 2].any():
         missing = "hand" if "hands" in settings.parts else " or ".join(settings.parts)
         raise ClipError(
-            f"no {missing} is seen in it" + " (nobody is seen)" * (not seen_parts(clip))
+            f"{'' if seen_parts(clip) else 'nobody is seen in it, so '}no {missing} is seen"
         )
     return features
 
@@ -91,8 +91,8 @@ def seen_parts(clip: PoseClip) -> set[str]:
     """The parts that a clip shows. Wrists without shoulders are no body."""
     settings, layout = PoseSettings(), JOINT_SETS["paper"]
     if clip.scores.max() <= 1 and np.isfinite(clip.keypoints).all():  # the usual, quick case
-        seen = (clip.scores.astype(np.float32) > np.float32(settings.threshold)).any(0)
-        seen = seen[list(layout.joints), None, None]
+        best = clip.scores.max(0).astype(np.float32)[list(layout.joints), None, None]
+        seen = best > np.float32(settings.threshold)
     else:
         seen = _confident(*_padded([clip]), settings)[1] > 0
     shown = has_torso(seen, layout), seen[layout.hands], seen[layout.span(layout.face)]

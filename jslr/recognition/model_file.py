@@ -96,7 +96,7 @@ def save_model(model: Model, path: Path, dictionary: Dictionary | None = None) -
             dataclasses.replace(signs, clips={}).write(content := io.BytesIO())
             tensors[name] = _tensor(content.getvalue())
     with storage.replacing(path) as file:
-        file.write(safetensors.numpy.save(tensors, {"jslr_sha256": _checksum(tensors)}))
+        file.write(safetensors.numpy.save(tensors, {"jslr_sha256": checksum(tensors)}))
 
 
 def _graph(model: Model) -> bytes:
@@ -126,13 +126,13 @@ def _tensor(content: bytes) -> np.ndarray:
 
 def _verified(path: Path) -> Tensors:
     with safetensors.safe_open(path, "numpy") as file:
-        names, checksum = file.keys(), (file.metadata() or {})["jslr_sha256"]
+        names, stated = file.keys(), (file.metadata() or {})["jslr_sha256"]
         tensors = {name: file.get_tensor(name) for name in names}
-    require(checksum == _checksum(tensors), f"{path} is damaged: its checksum does not match.")
+    require(stated == checksum(tensors), f"{path} is damaged: its checksum does not match.")
     return tensors
 
 
-def _checksum(tensors: Tensors) -> str:
+def checksum(tensors: Tensors) -> str:
     total = hashlib.sha256()
     for name, tensor in sorted(tensors.items()):
         total.update(json.dumps([name, tensor.dtype.str, tensor.shape]).encode())

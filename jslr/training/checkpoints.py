@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import re
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -160,6 +162,18 @@ def _quiet() -> Iterator[None]:
             logger.disabled = disabled
 
 
+@functools.cache
+def _ignore_late_writes() -> None:
+    """After one array fails to be saved, each of the others reports to a closed event loop."""
+    usual = sys.unraisablehook
+
+    def hook(fault: Any) -> None:
+        if str(fault.exc_value) != "Event loop is closed":
+            usual(fault)
+
+    sys.unraisablehook = hook
+
+
 class CheckpointWriter:
     """Saves in the background. Old checkpoints go only once a newer one is whole."""
 
@@ -168,6 +182,7 @@ class CheckpointWriter:
         self._keep = {progress.step, progress.step_to_use}
 
     def __enter__(self) -> None:
+        _ignore_late_writes()
         self._quiet = contextlib.ExitStack()
         self._quiet.enter_context(_quiet())
 

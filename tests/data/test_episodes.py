@@ -87,7 +87,7 @@ def pinned_loader(kind):
     clips, size = np.arange(len(labels)), EpisodeSize(9, 3, 2)
     sampler = EpisodeSampler(ClassIndex(labels, clips % 47), size, NAMES)
     if kind == "classifier":
-        sampler = BatchSampler(len(labels), size, seed=3)
+        sampler = BatchSampler(np.arange(len(labels)), size, seed=3)
     bank = PoseBank(
         1000 * clip + np.arange(1 + clip * 37 % 90, dtype=np.float32)[:, None]
         for clip in clips.tolist()
@@ -196,7 +196,7 @@ def test_speeds_change_the_frame_count_up_to_the_cap():
 
 
 def test_the_classifier_sees_every_clip_once_an_epoch():
-    sampler = BatchSampler(25, EpisodeSize(2, 3, 2), seed=0)
+    sampler = BatchSampler(np.arange(25), EpisodeSize(2, 3, 2), seed=0)
     clips = np.concatenate([sampler.episode(None, step).query.ravel() for step in range(1, 6)])
     assert sorted(clips[:25]) == sorted(clips[25:]) == list(range(25))
     assert not np.array_equal(clips[:25], clips[25:])

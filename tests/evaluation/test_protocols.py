@@ -150,9 +150,27 @@ def test_long_tail_confusions_and_synonyms_by_hand(tmp_path):
 def test_embedding_metrics_by_hand():
     # The prototypes are 4 and 10, and the clip at 8 is nearer to the wrong one.
     metrics = embedding_metrics(embeddings([0, 8, 9, 11], "aabb"), EUCLIDEAN)
-    assert metrics == pytest.approx(
-        {"pcdr": (4 / 10 + 4 / 2 + 1 / 5 + 1 / 7) / 4, "icdr": 5 / 6, "prc": 3.5 / 4}, rel=1e-5
-    )
+    paper = {"pcdr": (4 / 10 + 4 / 2 + 1 / 5 + 1 / 7) / 4, "prc": 3.5 / 4}
+    assert metrics.pop("paper_geometry") == pytest.approx(paper, rel=1e-5)
+    left_out = {"pcdr": (8 / 10 + 8 / 2 + 2 / 5 + 2 / 7) / 4, "prc": 3.5 / 4}
+    assert metrics == pytest.approx(left_out | {"icdr": 5 / 6, "geometry_clips": 4}, rel=1e-5)
+    # A lone clip is its own prototype, which proves nothing.
+    assert "prc" not in embedding_metrics(embeddings([0, 8, 9], "abc"), EUCLIDEAN)
+
+
+def test_synonyms_with_a_title_and_full_width_letters(tmp_path):
+    support, queries = embeddings([0, 4], ["mom", "mother"]), embeddings([4], ["mom"])
+    (tmp_path / "same.csv").write_text("Signs, alike, or, not\n\uff2d\uff2f\uff2d;mother\na;b\n")
+    scorer = Scorer(EUCLIDEAN, Synonyms.read(tmp_path / "same.csv"))
+    assert scorer.global_(queries, support)["top1"] == 1
+
+
+def test_disjoint_episodes_never_match_a_signer_with_themselves():
+    # Each signer's signs lie where the other signer has the other sign.
+    clips = embeddings([0, 0, 9, 9, 9, 9, 0, 0], "aabbaabb", signers="xxxxyyyy")
+    size = EpisodeSize(2, 1, 2)
+    assert score_episodic(clips, EUCLIDEAN, size, 50)["top1"] > 0.2
+    assert score_episodic(clips, EUCLIDEAN, size, 50, disjoint="signer")["top1"] == 0
 
 
 @pytest.mark.parametrize("distance", ["euclidean", "cosine"])

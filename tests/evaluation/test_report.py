@@ -70,7 +70,9 @@ def test_the_papers_tables(run, classifier, config_file, dataset, tmp_path):
     tables = finish(
         start(ROOT / "tools/pose_paper.py", run, tmp_path / "b", classifier, "--cross", dataset)
     )
-    assert re.search(r"run \(2 seeds\) \| 5-way prototypes \| 8 \| [\d.]+ ± .*other data", tables)
+    assert re.search(
+        r"run \(2 seeds\) +\| 5-way prototypes +\| 8 +\| [\d.]+ ± .*other data", tables
+    )
     assert "classifier, head" in tables and "another dataset" in tables and "43.75" not in tables
     tables = finish(start(ROOT / "tools/rgb_paper.py", run, "--split=train"))
     assert all(text in tables for text in ("5-way 10-shot", "too few clips", "PCDR", "5-fold"))

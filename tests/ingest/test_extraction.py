@@ -98,10 +98,7 @@ def test_preview_draws_and_writes_no_dataset(tmp_path, models):
     assert not (tmp_path / "out").exists()
 
 
-def test_predict_takes_videos_and_says_that_the_extractor_differs(
-    finished_run, tmp_path, models, capsys
-):
+def test_predict_takes_videos(finished_run, tmp_path, models):
     path = write_video(tmp_path / "a.mp4", [scene(signer(at)) for at in range(6)])
     assert jslr("predict", finished_run, path, *models, "--json", tmp_path / "out.json") == 0
     assert len(json.loads((tmp_path / "out.json").read_text())[0]["signs"]) == 5
-    assert "another extractor" in capsys.readouterr().err

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from jslr.errors import ClipError
 from jslr.ingest.poses.files import read_pose
 from jslr.pose.normalise import PoseSettings, normalise
-from tests.helpers import jslr, save_pose
+from tests.helpers import save_pose
+from tests.poses import mediapipe
 
 
 @pytest.fixture(scope="module")
@@ -20,19 +21,6 @@ def clip(clips):
 def pickled(path, content, protocol=4):
     path.write_bytes(pickle.dumps(content, protocol))
     return path
-
-
-def holistic():
-    """Point i lies at (i, 1000), but both noses share a spot; the third value is a depth."""
-    points = np.tile(
-        np.column_stack([np.arange(543.0), np.full(543, 1000), np.full(543, -0.1)]), (3, 1, 1)
-    )
-    points[:, 0] = points[:, 33 + 4]
-    return points
-
-
-# Left shoulder, right wrist, chin, nose tip, the left thumb's base and the right little fingertip.
-JOINTS, POINTS = [5, 10, 31, 53, 92, 132], [11, 16, 33 + 152, 33 + 4, 502, 542]
 
 
 def test_npy_with_and_without_scores(clip, tmp_path):
@@ -76,22 +64,7 @@ def test_a_pickle_never_runs_code_or_explodes(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize(
-    "order",
-    [np.r_[:543], np.r_[33:522, :33, 522:543], np.r_[:33, 501:543]],
-    ids=["543", "543 with the face first", "75"],
-)
-def test_mediapipe_is_mapped_and_said_to_be(tmp_path, order, capsys):
-    (tmp_path / "signs" / "a").mkdir(parents=True)
-    np.save(tmp_path / "signs/a/1.npy", holistic()[:, order])
-    read = read_pose(tmp_path / "signs/a/1.npy")
-    assert read.keypoints[0, JOINTS, 0].tolist() == [point * (point in order) for point in POINTS]
-    assert read.scores[0, JOINTS].tolist() == [point in order for point in POINTS]
-    assert jslr("prepare", tmp_path / "signs", "--out", tmp_path / "out") == 0
-    assert "MediaPipe Holistic points were mapped" in capsys.readouterr().out
-
-
-def test_pose_format_files(tmp_path):
+def test_pose_format_files(clip, tmp_path):
     library = pytest.importorskip("pose_format")
     from pose_format.numpy import NumPyPoseBody
     from pose_format.pose_header import PoseHeaderComponent, PoseHeaderDimensions
@@ -102,19 +75,22 @@ def test_pose_format_files(tmp_path):
         for name, size in names.items()
     ]
     header = library.PoseHeader(0.2, PoseHeaderDimensions(640, 1200, 0), parts)
-    pose = library.Pose(header, NumPyPoseBody(25, holistic()[:, None], np.ones((3, 1, 543))))
+    points = np.concatenate(list(mediapipe(clip).values()), 1)[:, None]
+    body = NumPyPoseBody(25, np.pad(points, [(0, 0)] * 3 + [(0, 1)]), points.any(-1) * 1.0)
+    pose = library.Pose(header, body)
     reduced = pose.get_components([part.name for part in parts], {"FACE_LANDMARKS": ["4", "152"]})
     for each in (pose, reduced):
         with (tmp_path / "a.pose").open("wb") as file:
             each.write(file)
         read = read_pose(tmp_path / "a.pose")
-        assert read.keypoints[0, JOINTS, 0].tolist() == POINTS
+        joints = [5, 10, 31, 53, 92, 132]  # a shoulder, a wrist, the chin, the nose, two fingers
+        np.testing.assert_allclose(read.keypoints[:, joints], clip.keypoints[:, joints], rtol=1e-6)
         assert (read.width, read.height, read.fps) == (640, 1200, 25)
 
 
 def test_an_unknown_layout_is_refused(tmp_path):
-    np.save(tmp_path / "a.npy", np.ones((3, 137, 2)))
-    with pytest.raises(ClipError, match="137 joints"):
+    np.save(tmp_path / "a.npy", np.ones((3, 140, 2)))
+    with pytest.raises(ClipError, match="140 joints"):
         read_pose(tmp_path / "a.npy")
 
 

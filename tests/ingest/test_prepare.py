@@ -28,7 +28,7 @@ def signs(clips, tmp_path):
 
 def listed(tmp_path, text, encoding="utf-8"):
     (tmp_path / "list.csv").write_bytes(text.encode(encoding))
-    return read_manifest(tmp_path / "list.csv")
+    return read_manifest(tmp_path / "list.csv").entries
 
 
 def test_a_manifest_keeps_raw_keypoints_and_all_it_says(clips, tmp_path):
@@ -69,7 +69,7 @@ def test_spreadsheet_forms_read_as_the_clean_file(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (CLEAN.replace("label", "word"), "'path' and 'label'"),
+        (CLEAN.replace("label", "meaning"), "'path' and 'label'"),
         (CLEAN.replace("signer", "label"), "more than once"),
         (CLEAN.replace("NA", ""), "line 3 has no label"),
         (CLEAN.replace("val", "tset"), "line 3: the split is 'tset'"),
@@ -132,11 +132,13 @@ def test_only_a_dataset_is_replaced_and_only_on_request(signs, tmp_path):
     assert jslr("prepare", signs, "--out", out) == 0
     assert jslr("prepare", signs, "--out", out) == 1
     assert jslr("prepare", signs, "--out", out, "--overwrite") == 0
-    (out / "notes.txt").write_text("mine")
-    before = snapshot(signs) | snapshot(out)
-    assert jslr("prepare", signs, "--out", out, "--overwrite") == 1
-    assert jslr("prepare", signs, "--out", signs, "--overwrite") == 1
-    assert snapshot(signs) | snapshot(out) == before
+    for name in ("notes.txt", "skipped.csv.reviewed.xlsx", "jslr-run"):
+        (out / name).write_text("mine")
+        before = snapshot(signs) | snapshot(out)
+        assert jslr("prepare", signs, "--out", out, "--overwrite") == 1
+        assert jslr("prepare", signs, "--out", signs, "--overwrite") == 1
+        assert snapshot(signs) | snapshot(out) == before
+        (out / name).unlink()
 
 
 def test_a_killed_prepare_leaves_no_dataset_and_can_be_repeated(signs, tmp_path):

@@ -2,6 +2,7 @@ import csv
 import json
 import socket
 
+import av
 import numpy as np
 import pytest
 
@@ -9,7 +10,7 @@ from jslr.data.dataset import Dataset, Origin
 from jslr.data.records import ClipInfo, decode_frames
 from jslr.errors import ClipError
 from jslr.ingest import video
-from jslr.ingest.entries import Entry
+from jslr.ingest.entries import Entry, Span
 from jslr.ingest.readers import ClipReader
 from jslr.ingest.reading import Reading
 from jslr.video.clip import decode_frame
@@ -19,9 +20,9 @@ from tests.videos import counting, write_video
 FRAMES = "--modality", "frames", "--size", 32
 
 
-def read(path, **origin):
+def read(path, span=None, **origin):
     reader = ClipReader(Origin("frames", size=32, **origin), Reading())
-    return reader(Entry(path, ClipInfo("clip", "sign")))
+    return reader(Entry(path, ClipInfo("clip", "sign"), span=span or Span()))
 
 
 def numbers(clip):
@@ -72,10 +73,10 @@ def test_wlasl_ranges_go_through_time(tmp_path, instance, first, count):
     np.testing.assert_allclose(held, range(first, first + count), atol=1)
 
 
-def test_a_folder_of_cut_videos_is_not_cut_again(tmp_path):
+def test_an_open_ended_clip_among_cut_ones_is_a_whole_copy(tmp_path):
     source = wlasl(tmp_path, *[(10, 25, 91, 100)] * 3, (20, 25, 11, -1))
     assert jslr("prepare", source, "--out", tmp_path / "out", *FRAMES) == 0
-    assert len(stored(tmp_path / "out")["videos/00003.mp4"].jpegs) == 20
+    assert len(stored(tmp_path / "out")["videos/00003.mp4"].jpegs) == 10
 
 
 def test_wlasl_subsets_and_a_start_past_the_end(tmp_path):
@@ -167,6 +168,56 @@ def test_phone_videos_come_out_upright_and_in_colour(tmp_path, turns, fit):
     assert (clip.width, clip.height) == (48, 64)
     np.testing.assert_allclose(image[6, 6], [200, 40, 90], atol=6)
     assert image[20:].max() < 30 and image[:, 20:].max() < 30
+
+
+@pytest.mark.parametrize(
+    ("matrix", "stored_as"),
+    [
+        ((-1, 0, 0, 1), np.fliplr),
+        ((1, 0, 0, -1), np.flipud),
+        ((0, 1, 1, 0), lambda image: image.swapaxes(0, 1)),
+        ((0, -1, -1, 0), lambda image: image[::-1, ::-1].swapaxes(0, 1)),
+    ],
+)
+def test_a_mirrored_video_comes_out_as_a_player_shows_it(tmp_path, matrix, stored_as):
+    upright = np.zeros((64, 48, 3), np.uint8)
+    upright[:32, :24] = 200
+    clip = read(write_video(tmp_path / "a.mp4", [stored_as(upright)] * 2, matrix=matrix))
+    image = decode_frame(clip.jpegs[0], 32)
+    assert (clip.width, clip.height) == (48, 64) and image[:12, :12].min() > 180
+    assert image[20:].max() < 30 and image[:, 20:].max() < 30
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.ts", "a.mp4"])
+def test_b_frames_keep_every_frame_and_ranges_count_them(tmp_path, name):
+    codec = {"preset": "medium", "x264-params": "bframes=3:b-adapt=0:scenecut=0"}
+    path = write_video(tmp_path / name, counting(90), codec=codec)
+    np.testing.assert_allclose(numbers(read(path)), range(90), atol=1)
+    np.testing.assert_allclose(numbers(read(path, Span(60, 80, True))), range(60, 80), atol=1)
+    assert len(read(path, Span(60, 80, True)).jpegs) == 20
+
+
+@pytest.mark.parametrize("transfer", ["arib-std-b67", "smpte2084"])
+def test_hdr_is_tone_mapped(tmp_path, transfer):
+    codec = {"x264-params": f"transfer={transfer}:colorprim=bt2020"}
+    image = np.full((32, 48, 3), 148, np.uint8)
+    image[16:] = 150, 110, 100
+    shown = decode_frame(
+        read(write_video(tmp_path / "a.mp4", [image] * 2, codec=codec)).jpegs[0], 32
+    )
+    # Grey stays grey, and a colour of the wider gamut is no longer dull.
+    assert np.ptp(shown[4, 4]) < 4 and np.ptp(shown[28, 4]) > 53
+
+
+def test_a_video_that_cannot_seek_is_decoded_from_its_start(tmp_path):
+    with av.open(str(tmp_path / "a.swf"), "w") as container:
+        stream = container.add_stream("flv", 25, width=48, height=32)
+        for image in counting(75):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
+        container.mux(stream.encode())
+    np.testing.assert_allclose(
+        numbers(read(tmp_path / "a.swf", Span(2, 2.4))), range(50, 60), atol=1
+    )
 
 
 def test_long_and_huge_videos_are_refused_before_decoding(tmp_path, monkeypatch):

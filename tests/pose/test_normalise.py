@@ -172,8 +172,8 @@ def awkward_clips(draw):
 )
 def test_a_clip_normalises_the_same_alone_and_in_any_batch(clips, settings):
     for clip, batched in zip(clips, normalise_batch(clips, settings), strict=True):
-        if batched is None:
-            with pytest.raises(ClipError, match="nobody"):
+        if batched is None or not batched[:, settings.needed, 2].any():
+            with pytest.raises(ClipError, match="is seen"):
                 normalise(clip, settings)
         else:
             np.testing.assert_array_equal(batched, normalise(clip, settings), strict=True)

@@ -55,7 +55,7 @@ def test_training_learns_and_logs_each_step_once(finished_run):
     steps, losses = zip(*metrics(finished_run), strict=True)
     assert steps == tuple(range(4, 41, 4)) and losses[-1] < losses[0] / 2
     events = EventAccumulator(str(finished_run / "tensorboard")).Reload()
-    assert tuple(event.step for event in events.Tensors("loss")) == steps
+    assert tuple(event.step for event in events.Scalars("loss")) == steps
 
 
 def test_the_latest_and_the_best_are_kept(config_file, tmp_path, monkeypatch):
@@ -92,9 +92,9 @@ def test_a_full_disk_keeps_the_last_checkpoint(config_file, run, tmp_path):
     )
     before, spare = last_weights(run), shutil.copytree(run, tmp_path / "spare")
     flags = "train", "--config", config_file, "--config.steps=60", "--workdir"
-    assert "jslr: A checkpoint could not be saved" in finish(
-        start("-c", script, *flags, run), code=1
-    )
+    said = finish(start("-c", script, *flags, run), code=1)
+    assert "jslr: A checkpoint could not be saved" in said and "Traceback" not in said
+    assert len(said.splitlines()) < 12, said[-3000:]
     np.testing.assert_equal(last_weights(run), before)
     assert jslr(*flags, run) == jslr(*flags, spare) == 0
     assert_same_run(run, spare)

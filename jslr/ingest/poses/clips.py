@@ -77,7 +77,7 @@ def _best_fit(possible: list[View], reading: Reading) -> Fit:
         for layout in view.layouts:
             sample = geometry.seen_points(*(layout.to_wholebody(x[frames]) for x in points))
             fits.append(Fit(view, layout, points, geometry.judged(sample)))
-            if layout == _USUAL and fits[-1].verdict.has_hand and len(fits) == 1:
+            if layout == _USUAL and fits[-1].verdict.all_placed and len(fits) == 1:
                 return fits[0]
     if reading.layout and len(fits) == 1:
         return fits[0]
@@ -86,8 +86,11 @@ def _best_fit(possible: list[View], reading: Reading) -> Fit:
         fit
         for fit in fits
         if not fit.verdict.fault
-        and (fit.layout.is_usual or fit.verdict.evidence)
-        and (fit.view.axes == possible[0].axes or fit.verdict.hands)
+        and (
+            fit.verdict.hands
+            or fit.verdict.snug
+            or (fit.layout.is_usual and fit.view.axes == possible[0].axes)
+        )
     ]
     if not sound:
         fault = fits[0].verdict.fault or "too little is seen"

@@ -21,7 +21,7 @@ from jslr.ingest.reading import Reading
 from jslr.pose.clip import MAX_FRAMES, MAX_POSE_BYTES, PoseClip
 
 _MOST_JSON_BYTES = MAX_POSE_BYTES // 5  # parsing takes several times the file's size
-_POSE_JSON = re.compile(rb'"(people|instances|meta_info|\w*keypoints\w*|\w*landmarks)"\s*:')
+_POSE_JSON = re.compile(rb'"(people|frame_id|meta_info|\w*keypoints\w*|\w*landmarks)"\s*:')
 _POSE_FORMAT_PARTS = {
     "POSE_LANDMARKS": ("body", 33),
     "FACE_LANDMARKS": ("face", 468),

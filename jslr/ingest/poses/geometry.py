@@ -14,8 +14,8 @@ _CONFIDENT = 0.3
 _PASSING_SHARE = 1 / 3  # of the frames judged, since a tracker errs in some
 _BONE_SHARE = 1.15  # a finger's bone, of a joint's distance from the hand's centre; 1.4 if random
 # From a fingertip to the next knuckle, in gaps between knuckles. A line gives 0.25, as may a fist.
-_SURE_FAN = 1.2
-_WRIST_GAP = 1.5  # in hand lengths
+_LEAST_FAN, _SURE_FAN = 0.35, 1.2
+_WRIST_GAP, _SNUG_GAP = 1.5, 0.4  # in hand lengths
 _LARGEST_HAND = 1.5  # in shoulder widths
 _FACE_POINTS = 10
 
@@ -24,11 +24,12 @@ class Verdict(NamedTuple):
     fault: str  # "" if nothing is seen to be wrong
     body: int = 0  # how much of it is seen to be right
     hands: int = 0  # that are surely hands, at a wrist if there is a body
-    has_hand: bool = False  # one that may be doubtful, as a fist is
+    snug: int = 0  # hands whose root is right on a wrist
+    all_placed: bool = False  # there is a hand, and each is where one belongs
 
     @property
     def evidence(self) -> int:
-        return self.body + 5 * self.hands
+        return self.body + 3 * self.hands + 4 * self.snug
 
 
 def as_complex(keypoints: np.ndarray) -> np.ndarray:
@@ -83,10 +84,9 @@ def judged(points: np.ndarray) -> Verdict:
     if _fails(linked, linked | (whole & np.isfinite(gaps).all(-1))):
         return Verdict("a hand does not lie at a wrist")
     if not body.any():
-        placed = linked.any(0) | (
-            whole.any(0) & ~np.isfinite(points[:, : skeleton.LEFT_HAND]).any()
-        )
-        return Verdict("", 0, int((sound & placed).sum()), bool(placed.any()))
+        alone = not np.isfinite(points[:, : skeleton.LEFT_HAND]).any()
+        placed = whole.any(0) if alone else linked.any(0)
+        return Verdict("", 0, int(sound.sum()) * alone, 0, _all(placed, seen))
 
     stray = (np.abs(points[:, 1:5] - nose[:, None]) > scale[:, None]).any(1)
     if _fails((to_neck.imag > 0.1 * scale) & ~stray, body):
@@ -100,7 +100,14 @@ def judged(points: np.ndarray) -> Verdict:
         return Verdict("the face does not lie at the head")
     sound &= linked.any(0)
     doubtful = seen.any((0, 2)) & ~sound
-    return Verdict("", 3 + int(face.any()) - int(doubtful.sum()), int(sound.sum()), linked.any())
+    on_wrist = (gaps <= _SNUG_GAP * length[..., None]).any(-1)
+    snug = 2 * (short & (fan > _LEAST_FAN) & on_wrist).sum(0) > whole.sum(0)
+    merit = 3 + int(face.any()) - int(doubtful.sum())
+    return Verdict("", merit, int(sound.sum()), int(snug.sum()), _all(snug, seen))
+
+
+def _all(placed: np.ndarray, seen: np.ndarray) -> bool:
+    return bool(placed.any() and (placed == seen.any((0, 2))).all())
 
 
 def _fails(passing: np.ndarray, counted: np.ndarray) -> bool:

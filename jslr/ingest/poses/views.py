@@ -16,7 +16,6 @@ Points = tuple[np.ndarray, np.ndarray]  # keypoints (frames, points, 2), and the
 Known = Mapping[int, list[Layout]]  # by number of points
 _AXES = ("frames", "people", "joints", "values")
 _MOST_PEOPLE = 100
-_FEW_PEOPLE = 8
 _MOST_FRAMES = 1_000_000  # of a file, from which a range may take a clip
 
 
@@ -66,9 +65,8 @@ def _shaped(values: np.ndarray, scores: Any, known: Known, axes: str | None) -> 
         if len(order) != values.ndim:
             return
         size = {"people": 1} | dict(zip(order, values.shape, strict=True))
-        # Whichever is longer is time, unless both are short.
-        plausible = asked or size["people"] <= (_FEW_PEOPLE if size["frames"] > 1 else 1)
-        plausible = plausible or (order == names and size["frames"] > size["people"])
+        # Of frames and people, the longer axis is time.
+        plausible = asked or size["people"] < max(size["frames"] + (order == names), 2)
         sized = size["joints"] in known and 2 <= size["values"] <= 4
         if sized and plausible and size["people"] <= _MOST_PEOPLE:
             load = functools.partial(_reordered, values, scores, order, known[size["joints"]])
