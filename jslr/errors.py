@@ -17,6 +17,9 @@ class UserError(Exception):
 class ClipError(UserError):
     """One clip cannot be used. Work on a collection lists it and carries on."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(" ".join(message.splitlines()))  # it may quote a damaged file
+
 
 def require(condition: object, message: str) -> None:
     if not condition:

@@ -30,6 +30,11 @@ class Origin:
     fit: str = "stretch"  # how they were made square
     synthetic: bool = False
 
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            if type(getattr(self, field.name)) is not type(field.default):
+                raise ValueError(f"its {field.name} is no {type(field.default).__name__}")
+
 
 class Split:
     """The index's columns for one split, as arrays, and its records."""

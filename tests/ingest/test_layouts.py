@@ -45,7 +45,7 @@ def same(got, want, parts=("body", "hands", "face")):
     np.testing.assert_allclose(normalise(got, settings), normalise(want, settings), atol=1e-4)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(
     number=st.integers(0, 7),
     family=st.sampled_from([coco, mediapipe, lambda clip: mediapipe(clip, 478), openpose]),

@@ -77,7 +77,7 @@ def _best_fit(possible: list[View], reading: Reading) -> Fit:
         for layout in view.layouts:
             sample = geometry.seen_points(*(layout.to_wholebody(x[frames]) for x in points))
             fits.append(Fit(view, layout, points, geometry.judged(sample)))
-            if layout == _USUAL and fits[-1].verdict.all_placed and len(fits) == 1:
+            if len(fits) == 1 and _is_plainly_usual(fits[0]):
                 return fits[0]
     if reading.layout and len(fits) == 1:
         return fits[0]
@@ -112,6 +112,13 @@ def _best_fit(possible: list[View], reading: Reading) -> Fit:
         )
         raise ClipError(f"it can be read in several ways; settle it with {' or '.join(flags)}")
     return first
+
+
+def _is_plainly_usual(fit: Fit) -> bool:
+    """Other orders of COCO-WholeBody are rare, so a doubtful hand does not call it in question."""
+    verdict = fit.verdict
+    sure = verdict.hands == verdict.snug > 0 and verdict.body == geometry.WHOLE_BODY
+    return verdict.all_placed and (fit.layout == _USUAL or (fit.layout.is_usual and sure))
 
 
 def _same(first: Fit, second: Fit) -> bool:

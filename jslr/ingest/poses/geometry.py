@@ -9,6 +9,7 @@ import numpy as np
 
 from jslr.pose import skeleton
 
+WHOLE_BODY = 4  # the merit of a body with its face, and with no doubtful hand
 _FRAMES = 8
 _CONFIDENT = 0.3
 _PASSING_SHARE = 1 / 3  # of the frames judged, since a tracker errs in some
@@ -29,6 +30,7 @@ class Verdict(NamedTuple):
 
     @property
     def evidence(self) -> int:
+        """A doubtful hand on a wrist counts for nothing: it may be a fist, or part of a face."""
         return self.body + 3 * self.hands + 4 * self.snug
 
 
@@ -102,8 +104,14 @@ def judged(points: np.ndarray) -> Verdict:
     doubtful = seen.any((0, 2)) & ~sound
     on_wrist = (gaps <= _SNUG_GAP * length[..., None]).any(-1)
     snug = 2 * (short & (fan > _LEAST_FAN) & on_wrist).sum(0) > whole.sum(0)
-    merit = 3 + int(face.any()) - int(doubtful.sum())
-    return Verdict("", merit, int(sound.sum()), int(snug.sum()), _all(snug, seen))
+    merit = WHOLE_BODY - int(not face.any()) - 4 * int(doubtful.sum())
+    return Verdict(
+        "",
+        merit,
+        int(sound.sum()),
+        int(snug.sum()),
+        _all((linked & short & (snug | (fan > 2 * _LEAST_FAN))).any(0), seen),
+    )
 
 
 def _all(placed: np.ndarray, seen: np.ndarray) -> bool:

@@ -1,6 +1,8 @@
 """Unpickling numbers, lists, dicts and numeric arrays, and nothing that could run code."""
 
+import io
 import pickle
+import pickletools
 from typing import IO, Any
 
 import numpy as np
@@ -63,7 +65,11 @@ class _Unpickler(pickle.Unpickler):
 
 
 def load(file: IO[bytes]) -> Any:
-    budget = _MOST_VALUES
+    budget, content = _MOST_VALUES, file.read()
+    # The unpickler would reserve whatever length or memo slot a few bytes ask for.
+    for operation, argument, _ in pickletools.genops(content):
+        if operation.name.endswith("PUT") and int(argument or 0) > len(content):
+            raise ClipError("it is a damaged pickle")
 
     def resolved(value: Any) -> Any:
         """Counts as it goes: a small pickle can name one list billions of times."""
@@ -77,4 +83,4 @@ def load(file: IO[bytes]) -> Any:
             return [resolved(item) for item in value]
         return value.values if isinstance(value, _Array) else value
 
-    return resolved(_Unpickler(file, encoding="latin1").load())
+    return resolved(_Unpickler(io.BytesIO(content), encoding="latin1").load())
