@@ -11,6 +11,7 @@ if os.environ.get("JSLR_TEST_GPU") == "1":
 else:
     os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # tiny models spend their time compiling
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["PJRT_NPROC"] = "8"  # with fewer threads, Pallas's interpreter deadlocks
 
 from jslr.data import synthetic

@@ -8,7 +8,7 @@ from typing import Any
 
 from jslr import outputs, storage
 from jslr.errors import require
-from jslr.ingest.extractors import DEFAULT_PRESET, PRESETS
+from jslr.ingest.extractors.choice import DEFAULT_PRESET, NAMES
 from jslr.ingest.reading import Reading
 
 _PREFIX = "--config."
@@ -51,7 +51,20 @@ def add_reading(parser: argparse.ArgumentParser, collections: bool = True) -> No
     )
     group = parser.add_argument_group("poses from video")
     group.add_argument(
-        "--extractor", choices=PRESETS, help=f"default: the model's, or {DEFAULT_PRESET}"
+        "--extractor",
+        choices=NAMES,
+        help=f"default: the one that suits the model, or {DEFAULT_PRESET}",
+    )
+    group.add_argument(
+        "--fps",
+        type=positive,
+        help="read about this many frames a second; default: 15 for mediapipe, else all",
+    )
+    group.add_argument(
+        "--model-folder",
+        type=Path,
+        metavar="DIR",
+        help="where the extractors' files are kept; default: $JSLR_MODELS, or the user's cache",
     )
     group.add_argument("--detector-model", type=Path, metavar="ONNX", help="a local YOLOX")
     group.add_argument("--pose-model", type=Path, metavar="ONNX", help="a local whole-body RTMPose")

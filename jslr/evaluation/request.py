@@ -46,7 +46,7 @@ def _as_dataset(source: Path, model: Model, reading: Reading, out: Path) -> Path
 
     listing, origin = list_clips(source, reading), model.description.origin
     reading, origin = (
-        reading.suited_to(origin.extractor),
+        reading.suited_to(origin.extractor, model.description.parts),
         dataclasses.replace(origin, synthetic=False),
     )
     reader = ClipReader.of(listing.entries, origin, reading)

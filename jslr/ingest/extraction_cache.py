@@ -24,7 +24,14 @@ class ExtractionCache:
             return self._reader(entry)
         check_file(entry.path)
         stat = entry.path.stat()
-        key = entry.info.id, stat.st_size, stat.st_mtime_ns, entry.span, self._reader.origin
+        key = (
+            entry.info.id,
+            stat.st_size,
+            stat.st_mtime_ns,
+            entry.span,
+            self._reader.origin,
+            self._reader.reading.fps,
+        )
         path = self._folder / f"{digest(ascii(key).encode())}.npz"
         with contextlib.suppress(UserError), explained("It is absent or damaged"):
             return unpacked(path.read_bytes())

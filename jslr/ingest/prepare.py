@@ -1,6 +1,7 @@
 """`jslr prepare`: read every listed clip, and write those that are usable as a dataset."""
 
 import collections
+import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from jslr.data.records import ClipInfo, Content, content_of
 from jslr.errors import ClipError, UserError, some
 from jslr.ingest.entries import Entry, Listing
 from jslr.ingest.extraction_cache import ExtractionCache
+from jslr.ingest.extractors.choice import MEDIAPIPE
 from jslr.ingest.readers import ClipReader, attempts
 from jslr.spreadsheet import write_csv
 
@@ -75,6 +77,8 @@ def prepare(
     splits = ", ".join(f"{sizes[split]} {split}" for split in SPLITS if split in sizes)
     counts = f"{len(rows)} clips of {len(labels)} signs ({splits})"
     lines = [*listing.account(), *reader.account()]
+    if rates := [row["fps"] for row in rows if reader.origin.extractor == MEDIAPIPE and row["fps"]]:
+        lines.append(f"Poses were found at about {statistics.median(rates):.0f} frames a second.")
     if listing.left_out:
         lines.append(f"{out / 'unused.csv'} lists the {len(listing.left_out)} files left out.")
     if skipped:

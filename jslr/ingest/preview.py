@@ -10,7 +10,7 @@ from jslr import console, outputs
 from jslr.errors import ClipError, require
 from jslr.ingest.entries import Entry
 from jslr.ingest.readers import ClipReader, attempts, is_video
-from jslr.ingest.video import open_video, steady_frames
+from jslr.ingest.video import open_video
 from jslr.pose.clip import PoseClip
 from jslr.pose.drawing import contact_sheet, draw_over
 
@@ -37,13 +37,13 @@ def preview(entries: Sequence[Entry], reader: ClipReader, folder: Path) -> str:
 def _sheet(entry: Entry, clip: PoseClip) -> Image.Image:
     size = round(_HEIGHT * clip.width / clip.height), _HEIGHT
     ticks = np.linspace(0, len(clip.keypoints) - 1, _FRAMES).round().astype(int)
+    moments, pixels = (ticks / (clip.fps or 1)).tolist(), list[np.ndarray]()
     with open_video(entry.path) as video:
-        for _ in video.frames(entry.span):
-            pass
-    wanted = steady_frames(video.times)[0][ticks].tolist()
-    with open_video(entry.path) as video:
-        frames = enumerate(video.frames(entry.span))
-        pixels = {at: video.pictures.rgb(frame, *size) for at, frame in frames if at in wanted}
-    images = [Image.fromarray(pixels[at]) for at in wanted]
+        for frame in video.frames(entry.span):
+            time = video.times[-1] - video.times[0] + 0.5 / video.usual_fps
+            due = sum(moment <= time for moment in moments) - len(pixels)
+            pixels += [video.pictures.rgb(frame, *size) for _ in range(due)]
+        pixels += [video.pictures.rgb(frame, *size)] * (_FRAMES - len(pixels))
+    images = list(map(Image.fromarray, pixels))
     draw_over(images, clip, ticks.tolist())
     return contact_sheet([images[: _FRAMES // 2], images[_FRAMES // 2 :]])

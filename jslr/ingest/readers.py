@@ -5,7 +5,7 @@ import concurrent.futures
 import dataclasses
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,12 +13,14 @@ import numpy as np
 from jslr.cores import usable_cores
 from jslr.data.dataset import Origin
 from jslr.data.records import Clip
-from jslr.errors import ClipError
+from jslr.errors import ClipError, UserError
 from jslr.ingest.entries import Entry, check_file
+from jslr.ingest.extractors import Extractor
 from jslr.ingest.poses.clips import USUAL_REMARK
 from jslr.ingest.poses.files import POSE_SUFFIXES, given_pose, read_pose
 from jslr.ingest.reading import Reading
 from jslr.pose.clip import PoseClip
+from jslr.pose.normalise import PARTS
 from jslr.video.clip import FrameClip, encode_centre
 
 T = TypeVar("T")
@@ -30,12 +32,14 @@ def is_video(entry: Entry) -> bool:
 
 
 class ClipReader:
-    def __init__(self, origin: Origin, reading: Reading) -> None:
-        self.origin, self._reading, self._choice = origin, reading, reading.choice
+    def __init__(self, origin: Origin, reading: Reading, parts: Sequence[str] = PARTS) -> None:
+        """`parts` are those of the skeleton that are wanted from a video."""
+        self.parts = parts
+        self.origin, self.reading, self._choice = origin, reading, reading.choice
         self.extractors: set[str] = set()  # of the poses read so far; "" where a file does not tell
         self._remarks: dict[str, list[str]] = collections.defaultdict(list)  # each with its clips
         self._told = {USUAL_REMARK}
-        self._extractor: Any = None
+        self._extractor: Extractor | UserError | None = None
         self._loading = threading.Lock()
 
     @classmethod
@@ -68,24 +72,33 @@ class ClipReader:
 
     def _pose(self, entry: Entry) -> PoseClip:
         if entry.arrays is None:
-            clip = read_pose(entry.path, entry.camera, self._reading, entry.span)
+            clip = read_pose(entry.path, entry.camera, self.reading, entry.span)
         else:
-            clip = given_pose(entry.arrays, self._reading)
+            clip = given_pose(entry.arrays, self.reading)
         self.extractors.add(clip.mapped_from)
         return clip
 
     def _extracted(self, entry: Entry) -> PoseClip:
-        from jslr.ingest.video import open_video  # pose files are spared importing PyAV
+        from jslr.ingest.extractors.following import extracted  # pose files are spared PyAV
+        from jslr.ingest.video import open_video
 
-        with open_video(entry.path):  # no model is fetched for the sake of a broken file
-            pass
+        if self._extractor is None:
+            with open_video(entry.path):  # no model is fetched for the sake of a broken file
+                pass
+        self.extractors.add(self._choice.identity)
+        return extracted(entry.path, entry.span, self.extractor, self.parts, self.reading.fps)
+
+    @property
+    def extractor(self) -> Extractor:
         with self._loading:
             if self._extractor is None:
-                from jslr.ingest.rtm import PoseExtractor
-
-                self._extractor = PoseExtractor(self._choice)
-        self.extractors.add(self._choice.identity)
-        return self._extractor(entry.path, entry.span)
+                try:
+                    self._extractor = self._choice.load()
+                except UserError as error:  # the other threads need not try again
+                    self._extractor = error
+        if isinstance(self._extractor, UserError):
+            raise self._extractor
+        return self._extractor
 
     def _given_frames(self, images: Any) -> FrameClip:
         from jslr.ingest.pictures import planes_of_rgb

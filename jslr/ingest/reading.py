@@ -1,9 +1,10 @@
 """What a user can say about how clips are read. Each field is the flag of its name."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
-from jslr.ingest.extractors import PRESETS, ExtractorChoice
+from jslr.ingest.extractors.choice import DEFAULT_PRESET, PRESETS, ExtractorChoice, suited
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,13 +19,20 @@ class Reading:
     detector_model: str | Path | None = None
     pose_model: str | Path | None = None
     device: str = "auto"
+    model_folder: str | Path | None = None
+    fps: float | None = None
 
-    def suited_to(self, identity: str) -> "Reading":
-        """Unless an extractor was asked for, with the one that made a model's training poses."""
-        fits = not self.extractor and identity in PRESETS
-        return dataclasses.replace(self, extractor=identity) if fits else self
+    def suited_to(self, identity: str, parts: Sequence[str]) -> "Reading":
+        """Unless an extractor was asked for, with the one that suits a model."""
+        if self.extractor or self.detector_model or self.pose_model or self.device == "cuda":
+            name = self.extractor or (identity if identity in PRESETS else DEFAULT_PRESET)
+            return dataclasses.replace(self, extractor=name)
+        return dataclasses.replace(self, extractor=suited(identity, parts))
 
     @property
     def choice(self) -> ExtractorChoice:
-        detector, pose = (Path(x) if x else None for x in (self.detector_model, self.pose_model))
-        return ExtractorChoice(self.extractor, detector, pose, self.device)
+        places = self.detector_model, self.pose_model, self.model_folder
+        detector, pose, folder = (Path(place) if place else None for place in places)
+        return ExtractorChoice(
+            self.extractor or DEFAULT_PRESET, detector, pose, self.device, folder
+        )

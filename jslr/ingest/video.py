@@ -48,6 +48,12 @@ class Video:
         return (self._container.duration or 0) / av.time_base
 
     @property
+    def usual_fps(self) -> float:
+        # With a variable rate, FFmpeg may guess the clock's rate, far above the frames'.
+        rates = self._stream.guessed_rate, self._stream.average_rate
+        return float(min(filter(None, rates), default=_USUAL_FPS))
+
+    @property
     def stated_frames(self) -> int:
         return self._stream.frames
 
@@ -76,7 +82,7 @@ class Video:
 
     def _in_seconds(self, span: Span) -> Span:
         """The packets' times say when each frame is shown, with nothing decoded."""
-        fps = float(self._stream.guessed_rate or _USUAL_FPS)
+        fps = self.usual_fps
         if not span.in_frames:
             return Span() if span.is_all_of(self.stated_seconds * fps, fps) else span
         with open_video(self._path) as again:
@@ -92,7 +98,7 @@ class Video:
 
     def _timed_frames(self, start: float) -> Iterator[tuple[float, av.VideoFrame]]:
         stream, tick = self._stream, float(self._stream.time_base)
-        origin, period = stream.start_time, 1 / float(stream.guessed_rate or _USUAL_FPS)
+        origin, period = stream.start_time, 1 / self.usual_fps
         if start > 1 and origin is not None:
             try:
                 self._container.seek(origin + int(min(start - 1, 1e6) / tick), stream=stream)
@@ -117,7 +123,9 @@ class Video:
             for frame in packet.decode():
                 pts = heapq.heappop(waiting) if waiting else frame.pts
                 origin = pts if origin is None else origin
-                time = time + period if pts is None else max(time, (pts - origin) * tick)
+                stated = time if pts is None else (pts - origin) * tick
+                # Some programs give every frame the same time.
+                time = stated if stated > time + _ROUNDING else time + period
                 yield time, frame
         self._check_whole(reached)
 

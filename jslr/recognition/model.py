@@ -161,7 +161,8 @@ class Model(abc.ABC):
                 f"These frames were prepared with --fit {origin.fit}, and the model's training "
                 f"frames with --fit {own.fit}. That can lower the accuracy."
             )
-        if origin.extractor and own.extractor and origin.extractor != own.extractor:
+        makers = {each.extractor.lower().removesuffix(" holistic") for each in (origin, own)}
+        if len(makers) > 1 and all(makers):
             console.note(
                 f"These poses were found by {origin.extractor}, and the model's training poses by "
                 f"{own.extractor}. The joints correspond, but the accuracy can be lower."

@@ -49,8 +49,8 @@ class Prediction:
 class Recognizer:
     def __init__(self, model: Model, reading: Reading | None = None) -> None:
         self.model, origin = model, model.description.origin
-        self._reading = (reading or Reading()).suited_to(origin.extractor)
-        self._reader = ClipReader(origin, self._reading)
+        self._reading = (reading or Reading()).suited_to(origin.extractor, model.description.parts)
+        self._reader = ClipReader(origin, self._reading, model.description.parts)
         self._noted: set[str] = set()
         self._ranked: tuple[Dictionary, Prototypes] | None = None
         self._renewed: tuple[Dictionary, Dictionary] | None = None

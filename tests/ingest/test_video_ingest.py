@@ -149,6 +149,11 @@ def test_decoded_frames_and_their_times_decide(tmp_path):
     assert len(read(path).jpegs) == 15
 
 
+def test_frames_that_all_have_one_time_follow_the_stated_rate(tmp_path):
+    clip = read(write_video(tmp_path / "a.mkv", counting(12), times=[0] * 12))
+    assert len(clip.jpegs) == 12 and clip.fps > 0
+
+
 def test_metadata_need_not_be_utf8(tmp_path):
     path = write_video(tmp_path / "a.mp4", counting(4), title="XXXX")
     path.write_bytes(path.read_bytes().replace(b"XXXX", b"\xff\xfe\xe9\x80"))
