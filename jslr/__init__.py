@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jslr.errors import UserError
+from jslr.errors import UserError, choose
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
@@ -25,7 +25,7 @@ Name = str | PathLike[str]
 
 
 def load(model: Name, **reading: Any) -> Recognizer:
-    """A model file, or a run's best checkpoint.
+    """`asl2000`, a model file, or a run's best checkpoint.
 
     `reading` takes the flags that say how clips are read, as in extractor="mediapipe".
     """
@@ -65,6 +65,7 @@ def evaluate(
     way: int | Sequence[int] = (),
     shot: int | Sequence[int] = (),
     episodes: int = 1000,
+    metric: str = "plain",
     embeddings: Name | None = None,
     **reading: Any,
 ) -> dict[str, Any]:
@@ -73,6 +74,7 @@ def evaluate(
 
     ways, shots = ([each] if isinstance(each, int) else list(each) for each in (way, shot))
     with open_evaluation(model, data, split, support, synonyms, **reading) as evaluation:
+        evaluation.adapts = choose({"plain": False, "adapted": True}, metric, "The metric")
         result = evaluation.score(protocol, disjoint, ways, shots, episodes)
         if embeddings:
             evaluation.clips.save(Path(embeddings))

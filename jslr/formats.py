@@ -38,6 +38,7 @@ def _run_2(run: Stored) -> None:
 
 def _dictionary_2(dictionary: Stored) -> None:
     dictionary["counts"] = np.ones(len(dictionary["labels"]), int)
+    dictionary["still"] = np.ones(len(dictionary["labels"]), bool)  # which rules no sign out
     dictionary |= {"clips": np.zeros(0, np.uint8), "clip_sizes": np.zeros(0, int)}
     dictionary["clip_recordings"] = np.zeros(0, str)
 

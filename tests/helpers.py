@@ -145,4 +145,5 @@ def embeddings(vectors, labels, recordings=None, signers=None, sources=None):
         np.array(list(signers or blank)),
         np.array(list(sources or blank)),
         np.ones(len(labels), int),
+        np.zeros(len(labels), bool),
     )

@@ -18,13 +18,26 @@ from jslr.cli import (
     predict,
     prepare,
     report,
+    similar,
     train,
 )
 from jslr.cli.huge_pages import restart_with_huge_pages
 from jslr.cli.options import check_outputs, split_overrides
 from jslr.errors import UserError
 
-COMMANDS = (prepare, inspect, train, evaluate, report, compare, enroll, predict, export, benchmark)
+COMMANDS = (
+    prepare,
+    inspect,
+    train,
+    evaluate,
+    report,
+    compare,
+    enroll,
+    predict,
+    similar,
+    export,
+    benchmark,
+)
 _STEPPING = (["train"], ["benchmark"])  # these gain from huge pages
 
 

@@ -11,6 +11,8 @@ from jslr.errors import require
 if TYPE_CHECKING:
     from jslr.recognition.dictionary import Dictionary
 
+_MOST_WARNINGS = 20
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
@@ -92,14 +94,14 @@ def _extended(dictionary: "Dictionary | None", args: argparse.Namespace) -> "Dic
     if args.with_trained:
         dictionary = recognizer.with_trained(dictionary)
     if args.examples:
-        before = dictionary.signs if dictionary else {}
+        before = dictionary
         dictionary = recognizer.enroll(
             args.examples, dictionary, lambda error: console.note(f"Skipped {error}")
         )
-        new = [sign for sign in dictionary.signs if sign not in before]
-        for sign, other in sorted(
-            set(map(tuple, map(sorted, recognizer.overlaps(dictionary, new))))
-        ):
-            console.note(f"Warning: {sign!r} and {other!r} look alike, so they may be confused.")
+        warnings = recognizer.warnings(dictionary, before)
+        for warning in warnings[:_MOST_WARNINGS]:
+            console.note(f"Warning: {warning}")
+        if len(warnings) > _MOST_WARNINGS:
+            console.note(f"There are {len(warnings) - _MOST_WARNINGS} more such warnings.")
     assert dictionary is not None
     return dictionary

@@ -18,6 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["signer", "source"],
         help="global, full and episodic: support never shares this with the query",
     )
+    parser.add_argument(
+        "--metric",
+        choices=["plain", "adapted"],
+        default="plain",
+        help="the papers' plain prototypes, or a metric adapted to the support, as predict uses",
+    )
     episodic = parser.add_argument_group("episodic (several values make a grid)")
     episodic.add_argument(
         "--way", type=options.positive, nargs="+", default=[], help="default: the run's"
@@ -41,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
     from jslr.evaluation.wording import describe
 
     flags = "split", "support", "synonyms", "protocol", "disjoint", "way", "shot", "episodes"
-    given = {flag: getattr(args, flag) for flag in (*flags, "embeddings")}
+    given = {flag: getattr(args, flag) for flag in (*flags, "embeddings", "metric")}
     result = jslr.evaluate(args.model, args.data, **given, **options.reading(args))
     print(describe(result))
     if args.json:

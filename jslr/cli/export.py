@@ -13,9 +13,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", type=Path, required=True, metavar="FILE", help="its suffix picks the form"
     )
     options.add_dictionary(parser)
+    parser.add_argument(
+        "--half", action="store_true", help="store 16-bit numbers, in half the size"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     recognizer = jslr.load(args.model)
-    recognizer.export(args.out, args.dictionary and recognizer.dictionary(args.dictionary))
+    recognizer.export(
+        args.out, args.dictionary and recognizer.dictionary(args.dictionary), args.half
+    )
     print(f"Wrote {args.out} ({args.out.stat().st_size / 1e6:.1f} MB).")

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,12 @@ def positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"{text!r} is no whole number above 0")
     return int(text)
+
+
+def number(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise ValueError(text)
+    return value
 
 
 def _frame_size(text: str) -> tuple[int, int]:
@@ -93,7 +100,9 @@ def check_outputs(args: argparse.Namespace) -> None:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a training run's folder, or a .jslr file")
+    parser.add_argument(
+        "model", metavar="MODEL", help="asl2000, a training run's folder, or a .jslr file"
+    )
 
 
 def add_clips_to_score(parser: argparse.ArgumentParser) -> None:

@@ -22,6 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--top", type=options.positive, default=5, help="signs to list (default: 5)"
     )
+    parser.add_argument(
+        "--threshold",
+        type=options.number,
+        help="the closeness at which a sign counts as known; default: fitted to the dictionary",
+    )
     options.add_json(parser, "list of predictions")
     options.add_reading(parser, collections=False)
 
@@ -42,9 +47,11 @@ def run(args: argparse.Namespace) -> None:
         console.note(str(error))
 
     recognizer = jslr.load(args.model, **options.reading(args))
-    predictions = recognizer.predict(paths, recognizer.dictionary(args.dictionary), args.top, skip)
+    predictions = recognizer.predict(
+        paths, recognizer.dictionary(args.dictionary), args.top, skip, args.threshold
+    )
     for prediction in predictions:
-        print(prediction.clip + ("" if prediction.known else ": no sign is close"))
+        print(prediction.clip + ("" if prediction.known else ": no sign is close. The least far:"))
         for sign in prediction.signs:
             print(f"  {sign.probability:6.1%}  {sign.label}")
     if args.json:

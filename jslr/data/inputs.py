@@ -16,6 +16,7 @@ from jslr.data.records import decode_frames
 from jslr.errors import require
 from jslr.pose.augment import PoseAugmentation
 from jslr.pose.clip import PoseClip
+from jslr.pose.idle import is_still
 from jslr.pose.normalise import REVISION, PoseSettings, normalise
 from jslr.video.augment import FrameAugmentation
 from jslr.video.clip import FrameClip
@@ -48,6 +49,9 @@ class PoseInput:
 
     def usable(self, source: PoseBank) -> np.ndarray:
         return source.showing(self.settings.needed)
+
+    def still(self, source: PoseBank) -> np.ndarray:
+        return np.array([is_still(clip, self.settings.joint_set) for clip in source], bool)
 
     def source(self, features: Iterable[np.ndarray]) -> ClipSource:
         return PoseBank(features)
@@ -87,6 +91,10 @@ class FrameInput:
         return dataclasses.replace(clip, jpegs=[clip.jpegs[at] for at in frames])
 
     def usable(self, source: ClipSource) -> np.ndarray:
+        return np.ones(len(source.lengths), bool)
+
+    def still(self, source: ClipSource) -> np.ndarray:
+        """It cannot be told, and where every sign is still, that rules none out."""
         return np.ones(len(source.lengths), bool)
 
     def source(self, features: Iterable[Sequence[bytes]]) -> ClipSource:

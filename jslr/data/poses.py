@@ -1,6 +1,6 @@
 """Normalised poses in memory, from which a batch is one gather."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -33,6 +33,10 @@ class PoseBank:
             frames[end : end + len(clip)] = clip
             end += len(clip)
         self.frames = frames[:end]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for start, length in zip(self._starts.tolist(), self.lengths.tolist(), strict=True):
+            yield self.frames[start : start + length]
 
     def showing(self, joints: slice) -> np.ndarray:
         """For each clip, whether any of these joints is ever seen."""

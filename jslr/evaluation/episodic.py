@@ -12,6 +12,7 @@ from jslr.evaluation.accuracy import TOPS, Z95, Result, accuracies
 from jslr.evaluation.exposure import Exposure
 from jslr.models.similarity import Similarity
 from jslr.recognition.embeddings import Embeddings
+from jslr.recognition.metric import Metric
 from jslr.recognition.scoring import UNRANKED, rank
 
 EPISODE_QUERIES = 15
@@ -37,6 +38,7 @@ def score_episodic(
     episodes: int,
     exposure: Exposure | None = None,
     disjoint: str | None = None,
+    adapts: bool = False,
 ) -> Result:
     """The mean over random episodes. A class takes part if it has more clips than `size.shot`."""
     require(episodes >= 2, "An episodic score needs at least 2 episodes.")
@@ -55,7 +57,14 @@ def score_episodic(
 
     block = max(1, _BLOCK_VALUES // (size.way * (size.shot + size.query) * vectors.shape[1]))
     ranks = np.empty(queries.shape, int)
-    for start in range(0, episodes, block):
+    for episode in range(episodes * adapts):
+        support = clips[draw.support[episode].ravel()]
+        metric = Metric.fit(support, similarity)
+        shots = similarity.project(metric(support.vectors)) * (support.counts[:, None] > 0)
+        means = shots.reshape(size.way, size.shot, -1).mean(1, np.float32)
+        logits = similarity.logits(metric(clips.vectors[queries[episode]]), means)
+        ranks[episode] = rank(logits, truth[0]).rank
+    for start in range(0, episodes * (not adapts), block):
         part = slice(start, start + block)
         shown = np.maximum(clips.counts[draw.support[part]].sum(2, keepdims=True), 1)
         prototypes = vectors[draw.support[part]].sum(2) / shown.astype(np.float32)

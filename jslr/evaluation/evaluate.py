@@ -50,6 +50,7 @@ class Evaluation:
     split: Split
     support_path: Path | None = None
     synonyms: Synonyms | None = None
+    adapts: bool = False
 
     @property
     def clips(self) -> Embeddings:
@@ -108,6 +109,7 @@ class Evaluation:
             ("--way and --shot", ways or shots, ["episodic"]),
             ("--support", self.support_path, ["global"]),
             ("--disjoint", disjoint, ["global", "full", "episodic"]),
+            ("--metric adapted", self.adapts, ["global", "episodic", "kfold"]),
             ("--synonyms", self.synonyms, ["global", "full", "kfold", "head"]),
         ):
             require(
@@ -162,6 +164,7 @@ class Evaluation:
                         episodes,
                         self._scorer.exposure,
                         disjoint,
+                        self.adapts,
                     )
                 )
             except UserError as error:
@@ -176,7 +179,7 @@ class Evaluation:
     @functools.cached_property
     def _scorer(self) -> Scorer:
         exposure = Exposure.of(self.model, self.split.dataset)
-        return Scorer(self.model.similarity, self.synonyms, exposure)
+        return Scorer(self.model.similarity, self.synonyms, exposure, self.adapts)
 
     def _labelled(self, result: Result) -> Result:
         support, protocol = self.chosen_support, result["protocol"]
@@ -187,6 +190,7 @@ class Evaluation:
         return result | {
             "support": support.source,
             "support_reason": support.reason,
+            "metric": "adapted" if self.adapts and protocol != "head" else "plain",
             "split": self.split.name,
             "step": self.model.step,
             "synthetic": self.split.dataset.origin.synthetic,

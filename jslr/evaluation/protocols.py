@@ -14,6 +14,7 @@ from jslr.evaluation.exposure import Exposure
 from jslr.evaluation.synonyms import Synonyms
 from jslr.models.similarity import Similarity
 from jslr.recognition.embeddings import Embeddings
+from jslr.recognition.metric import Metric
 from jslr.recognition.scoring import UNRANKED, Blocks, Prototypes, leave_one_out_logits, rank
 
 FOLDS = 5
@@ -26,8 +27,12 @@ class Scorer:
     similarity: Similarity
     synonyms: Synonyms | None = None
     exposure: Exposure = dataclasses.field(default_factory=Exposure)
+    adapts: bool = False  # the metric, to each support
 
     def against(self, queries: Embeddings, support: Embeddings) -> Outcome:
+        if self.adapts:
+            metric = Metric.fit(support, self.similarity)
+            queries, support = metric.applied(queries), metric.applied(support)
         prototypes = Prototypes(support, self.similarity)
         twins = np.isin(queries.recordings, support.recordings)
         return self.ranked(

@@ -22,6 +22,7 @@ def with_interval(result: Result, top: int = 1) -> str:
 
 def task(result: Result) -> str:
     other = f", support from other {result['disjoint']}s" if result.get("disjoint") else ""
+    other += ", adapted metric" if result.get("metric") == "adapted" else ""
     if result["protocol"] == "episodic":
         return f"{result['way']}-way {result['shot']}-shot, {result['episodes']} episodes{other}"
     return (

@@ -13,6 +13,7 @@ from jslr.pose.skeleton import JointSet
 
 # The usual ratio of the body's box to the median hand, so that both give a similar scale.
 BOX_PER_HAND = 4.6
+FRACTION_LIMIT = 3.0  # frame fractions overshoot 1 a little; pixels are far larger
 _ESTIMATED_BOX_LIMIT = 4  # an estimated box may not hold the hands' whole path
 _FAR = np.float32(1e30)
 _BODY, _HANDS = slice(0, 1), slice(1, 3)  # among a joint set's parts
@@ -64,3 +65,21 @@ def signer_box(boxes: PartBoxes, torso: Array, size: Array) -> tuple[Array, Arra
     by_body = torso & (body_side > hand_side)
     limit = xp.where(by_body, np.float32(1), np.float32(_ESTIMATED_BOX_LIMIT))
     return xp.where(by_body, body_centre, centre), xp.where(by_body, body_side, side), limit
+
+
+def neck_centre(
+    keypoints: Array, scores: Array, unit: Array, active: Array, threshold: float, usual: Array
+) -> Array:
+    """(2, clips): between the shoulders where they are seen, else `usual`. From the raw arrays.
+
+    In dictionary videos the neck is at the centre of the frame, so this places hands as they lay
+    for an encoder that saw no body.
+    """
+    xp, both = (
+        unit.__array_namespace__(),
+        slice(skeleton.LEFT_SHOULDER, skeleton.RIGHT_SHOULDER + 1),
+    )
+    necks = (keypoints[:, :, both].sum(2) / 2).transpose(2, 0, 1)
+    seen = (scores[:, :, both] > np.float32(threshold)).all(-1) & xp.isfinite(necks).all(0) & active
+    neck = xp.stack([quantile(axis[None], seen[None], 0.5) for axis in necks])
+    return xp.where(seen.any(-1), neck * unit, usual)

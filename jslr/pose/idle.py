@@ -7,6 +7,7 @@ from jslr.pose.masked import Array, joint_count
 from jslr.pose.skeleton import JointSet
 
 _STILL = 0.12  # in hand sizes: above an extractor's jitter, below any sign's movement
+_STILL_SPREAD = 0.16  # a joint's deviation, in mean distances of a joint from the wrist
 
 
 def active_frames(points: Array, seen: Array, hand_side: Array, layout: JointSet) -> Array:
@@ -51,3 +52,20 @@ def unpadded_frames(keypoints: Array, scores: Array, only_with_torso: bool) -> A
     kept = (xp.cumsum(shown, 1) > 0) & (xp.cumsum(shown[:, ::-1], 1) > 0)[:, ::-1]
     evidence = seen[..., np.array(shoulders)].any(-1) if only_with_torso else shown
     return kept | ~evidence.any(1, keepdims=True)
+
+
+def is_still(features: Array, layout: JointSet) -> Array:
+    """Whether no joint of a hand moves more than a tracker jitters. From normalised frames."""
+    xp, moves = features.__array_namespace__(), False
+    for hand in (layout.left, layout.right):
+        joints, wrist = (
+            features[:, layout.span(hand)],
+            features[:, layout.joints.index(hand.anchor)],
+        )
+        seen = joints[..., 2:] > 0
+        weights = seen / xp.maximum(seen.sum(0), 1)
+        points = joints[..., :2] + wrist[:, None, :2] / 2
+        spread = (weights * (points - (weights * points).sum(0)) ** 2).sum((0, 2))
+        size = (weights * joints[..., :2] ** 2).sum() / skeleton.HAND_JOINTS
+        moves |= spread.max() > _STILL_SPREAD**2 * size
+    return ~moves

@@ -12,7 +12,7 @@ import numpy as np
 
 from jslr.errors import ClipError, choose, require
 from jslr.pose import skeleton
-from jslr.pose.boxes import PartBoxes, has_torso, signer_box
+from jslr.pose.boxes import FRACTION_LIMIT, PartBoxes, has_torso, neck_centre, signer_box
 from jslr.pose.clip import PoseClip
 from jslr.pose.idle import active_frames, unpadded_frames
 from jslr.pose.masked import Array, assigned, joint_count, may_hold, quantile, zeroed
@@ -21,7 +21,6 @@ from jslr.pose.skeleton import JOINT_SETS, JointSet, Part
 PARTS = ("body", "hands", "face")
 # A model keeps the way of reading clips that it trained with. docs/models.md lists the revisions.
 REVISION = 2
-FRACTION_LIMIT = 3.0  # frame fractions overshoot 1 a little; pixels are far larger
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +81,7 @@ def normalise_arrays(
 
 def confident_points(clip: PoseClip, settings: PoseSettings) -> tuple[np.ndarray, np.ndarray]:
     """The joint set's points in square units, (2, frames, joints), and whether each is seen."""
-    points, confidence, _ = _confident(*_padded([clip]), settings)
+    points, confidence, *_ = _confident(*_padded([clip]), settings)
     frames = len(clip.scores)
     return points[:, :, 0, :frames].swapaxes(1, 2), confidence[:, 0, :frames].T > 0
 
@@ -114,7 +113,7 @@ def _normalised(
 ) -> tuple[Array, Array]:
     """As `normalise_arrays`, with a leading axis of clips. `size` is (2, clips)."""
     xp, layout = keypoints.__array_namespace__(), settings.joint_set
-    points, confidence, size = _confident(keypoints, scores, size, settings)
+    points, confidence, size, unit = _confident(keypoints, scores, size, settings)
     seen = confidence > 0
     boxes = PartBoxes.around(points, seen, layout)
     if settings.trim_idle:
@@ -123,6 +122,8 @@ def _normalised(
     else:
         active = unpadded_frames(keypoints, scores, only_with_torso=settings.revision == 1)
     box = signer_box(boxes, has_torso(seen, layout), size)
+    if settings.revision > 1 and "body" not in settings.parts:
+        box = (neck_centre(keypoints, scores, unit, active, settings.threshold, box[0]), *box[1:])
     # NumPy is slow to broadcast along the last axis.
     centre, scale, limit = (values[..., None] * xp.ones_like(confidence[0]) for values in box)
 
@@ -140,7 +141,8 @@ def _normalised(
 
 def _confident(
     keypoints: Array, scores: Array, size: Array, settings: PoseSettings
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
+    """The points, their confidence, the frame's size, and the factor that made the units square."""
     xp, layout = keypoints.__array_namespace__(), settings.joint_set
     points, confidence = _chosen_joints(keypoints, scores, layout)
     usable = xp.isfinite(points).all(0) & xp.isfinite(confidence) & (confidence > 0)
@@ -163,9 +165,10 @@ def _confident(
 
     in_fractions = xp.maximum(points.max((0, 1)), -points.min((0, 1))).max(-1) < FRACTION_LIMIT
     size = xp.where((size > 0).all(0), size, in_fractions * xp.ones_like(size))
+    unit = xp.where(in_fractions, size, 1)
     if may_hold(in_fractions):
-        points *= xp.where(in_fractions, size, 1)[:, None, :, None]
-    return points, confidence, size
+        points *= unit[:, None, :, None]
+    return points, confidence, size, unit
 
 
 def _chosen_joints(keypoints: Array, scores: Array, layout: JointSet) -> tuple[Array, Array]:

@@ -158,6 +158,9 @@ class Dictionary:
             )
             examples = Embeddings(*(stored[field.name] for field in dataclasses.fields(Embeddings)))
             examples.check()
+            examples = dataclasses.replace(
+                examples, vectors=examples.vectors.astype(np.float32, copy=False)
+            )
             calibration = Calibration(**stored["calibration"])
             return cls(examples, str(stored["weights_id"]), calibration, _clips(stored))
 

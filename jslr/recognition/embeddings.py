@@ -21,13 +21,16 @@ class Embeddings:
     sources: np.ndarray
     # Of clips: 1, more for what is already a sign's prototype, and 0 where no hand is seen.
     counts: np.ndarray
+    still: np.ndarray  # whether the hands keep still, or might
 
     @classmethod
-    def of(cls, split: Split, vectors: np.ndarray) -> "Embeddings":
+    def of(cls, split: Split, vectors: np.ndarray, still: np.ndarray) -> "Embeddings":
         """NaN marks a clip that shows too little to embed."""
         origins = split.recordings, split.ids, split.signers, split.sources
         shown = ~np.isnan(vectors[:, 0])
-        return cls(np.where(shown[:, None], vectors, 0), split.label_names, *origins, shown * 1)
+        return cls(
+            np.where(shown[:, None], vectors, 0), split.label_names, *origins, shown * 1, still
+        )
 
     @classmethod
     def joined(cls, *parts: "Embeddings") -> "Embeddings":
@@ -35,7 +38,14 @@ class Embeddings:
 
     def save(self, path: Path) -> None:
         with outputs.writing(path, "file of embeddings") as file:
-            np.savez(file, **{key: value for key, value in vars(self).items() if key != "counts"})
+            np.savez(
+                file,
+                **{
+                    key: value
+                    for key, value in vars(self).items()
+                    if key not in ("counts", "still")
+                },
+            )
 
     @property
     def usable(self) -> "Embeddings":
@@ -43,8 +53,8 @@ class Embeddings:
 
     def check(self) -> None:
         """For what was read from a file."""
-        vectors, *texts, counts = vars(self).values()
-        columns = [*((text, "U") for text in texts), (counts, "i")]
+        vectors, *texts, counts, still = vars(self).values()
+        columns = [*((text, "U") for text in texts), (counts, "i"), (still, "b")]
         if not (
             (vectors.ndim, vectors.dtype.kind) == (2, "f")
             and all((x.shape, x.dtype.kind) == ((len(vectors),), kind) for x, kind in columns)

@@ -144,14 +144,16 @@ class Model(abc.ABC):
     def embed_split(self, split: Split) -> Embeddings:
         key, origin = (split.dataset.fingerprint, split.name), split.dataset.origin
         if key not in self._embedded:
-            self._embedded[key] = Embeddings.of(split, self._vectors(split))
+            self._embedded[key] = Embeddings.of(split, *self._vectors(split))
             if key[0] not in self.description.fingerprints:
                 self.note_other_origin(origin)
         return self._embedded[key]
 
-    def _vectors(self, split: Split) -> np.ndarray:
-        source = self.encoding.source(split)
-        return np.where(self.encoding.input.usable(source)[:, None], self.embed(source), np.nan)
+    def _vectors(self, split: Split) -> tuple[np.ndarray, np.ndarray]:
+        """With whether each clip is still."""
+        source, clip_input = self.encoding.source(split), self.encoding.input
+        vectors = np.where(clip_input.usable(source)[:, None], self.embed(source), np.nan)
+        return vectors, clip_input.still(source)
 
     def note_other_origin(self, origin: Origin) -> None:
         """Only where both origins are known: most pose files do not say what made them."""

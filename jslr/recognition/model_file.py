@@ -15,6 +15,7 @@ from jslr import formats, own_classes, storage
 from jslr.config import flatten, from_json
 from jslr.data.batch import GAP, ClipBatch
 from jslr.data.dataset import Origin
+from jslr.data.records import digest
 from jslr.errors import explained, require
 from jslr.recognition import graphs
 from jslr.recognition.dictionary import Dictionary
@@ -70,10 +71,13 @@ class FileModel(Model):
         }
 
 
-def save_model(model: Model, path: Path, dictionary: Dictionary | None = None) -> None:
+def save_model(
+    model: Model, path: Path, dictionary: Dictionary | None = None, half: bool = False
+) -> None:
     """Without the optimiser's state, the loss's own weights, any clip, and any local path."""
     config = model.config.to_dict() | {"init_from": ""}
     config["data"] |= {"dir": "", "generate": False, "more": ()}
+    weights_id = digest(b"half", model.weights_id.encode()) if half else model.weights_id
     description = formats.header("model") | {
         **{
             key: getattr(model.description, key)
@@ -81,22 +85,32 @@ def save_model(model: Model, path: Path, dictionary: Dictionary | None = None) -
         },
         "config": config,
         "origin": dataclasses.asdict(model.description.origin),
-        "weights_id": model.weights_id,
+        "weights_id": weights_id,
         "step": model.step,
     }
     params = {"encoder": model.weights["params"]["encoder"], "head": model.classifier}
     weights = flatten(model.weights | {"params": params}, "/")
-    tensors = {key: np.asarray(value, order="C") for key, value in weights.items()}
+    tensors = {
+        key: _stored(value, half and key.startswith("params")) for key, value in weights.items()
+    }
     tensors["description"] = _tensor(json.dumps(description).encode())
     tensors["trained_on"] = model.trained_on()
     if own_classes.is_own(model.config.model.name):
         tensors["encoder"] = _tensor(model.encoding.graph or _graph(model))
     for name, signs in (("trained", model.trained_signs()), ("dictionary", dictionary)):
         if signs is not None:
-            dataclasses.replace(signs, clips={}).write(content := io.BytesIO())
+            examples = dataclasses.replace(
+                signs.examples, vectors=_stored(signs.examples.vectors, half)
+            )
+            Dictionary(examples, weights_id, signs.calibration).write(content := io.BytesIO())
             tensors[name] = _tensor(content.getvalue())
     with storage.replacing(path) as file:
         file.write(safetensors.numpy.save(tensors, {"jslr_sha256": checksum(tensors)}))
+
+
+def _stored(values: Any, half: bool) -> np.ndarray:
+    fits = half and values.dtype == np.float32 and np.abs(values).max(initial=0) < 6e4
+    return np.asarray(values, np.float16 if fits else None, order="C")
 
 
 def _graph(model: Model) -> bytes:
@@ -114,6 +128,7 @@ def _weights(tensors: Tensors) -> dict[str, Any]:
     for name, tensor in tensors.items():
         *scopes, leaf = name.split("/")
         if scopes:
+            tensor = tensor.astype(np.float32) if tensor.dtype == np.float16 else tensor
             functools.reduce(lambda node, key: node.setdefault(key, {}), scopes, tree)[leaf] = (
                 tensor
             )

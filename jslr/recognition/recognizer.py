@@ -1,6 +1,7 @@
 """The Python API: embed clips, enroll signs and predict, with one model."""
 
 import dataclasses
+import difflib
 import itertools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jslr import console, outputs, storage
-from jslr.data.labels import clean_label, label_numbers
+from jslr.data.labels import UNKNOWN, clean_label, label_numbers
 from jslr.data.records import Clip, ClipInfo, packed, recording_of
 from jslr.errors import ClipError, require
 from jslr.ingest.entries import Entry, as_text
@@ -19,10 +20,10 @@ from jslr.ingest.reading import Reading
 from jslr.ingest.sources import list_clips
 from jslr.recognition.dictionary import Dictionary
 from jslr.recognition.embeddings import Embeddings
+from jslr.recognition.matching import Matcher
 from jslr.recognition.model import Model
 from jslr.recognition.model_file import SUFFIX, save_model
 from jslr.recognition.renewal import renewed, without_clips
-from jslr.recognition.scoring import Prototypes
 
 # A path, keypoints (frames, joints, 2), a mapping like a pose file, or uint8 RGB frames.
 ClipLike = str | os.PathLike[str] | np.ndarray | Mapping[str, Any]
@@ -44,6 +45,7 @@ class Prediction:
     signs: list[Sign]  # best first
     known: bool  # whether any sign is close
     closeness: float  # the best sign's logit, on which `known` rests
+    threshold: float  # that the closeness must reach
 
 
 class Recognizer:
@@ -52,7 +54,7 @@ class Recognizer:
         self._reading = (reading or Reading()).suited_to(origin.extractor, model.description.parts)
         self._reader = ClipReader(origin, self._reading, model.description.parts)
         self._noted: set[str] = set()
-        self._ranked: tuple[Dictionary, Prototypes] | None = None
+        self._matching: tuple[Dictionary, Matcher] | None = None
         self._renewed: tuple[Dictionary, Dictionary] | None = None
         self._earlier: dict[str, Recognizer] = {}
 
@@ -109,25 +111,41 @@ class Recognizer:
         dictionary: Dictionary | None = None,
         top: int = 5,
         on_error: OnError = None,
+        threshold: float | None = None,
     ) -> list[Prediction]:
+        """`threshold` replaces the fitted one, which `closeness` must reach for `known`."""
         require(top >= 1, "top must be at least 1.")
         dictionary = self.current(dictionary or self.dictionary())
-        prototypes, calibration = self.prototypes(dictionary), dictionary.calibration
+        matcher = self.matcher(dictionary)
         queries, predictions = self._owner(dictionary)._embeddings(_entries(clips), on_error), []
-        require(
-            queries.vectors.shape[1] == prototypes.vectors.shape[1],
-            "The dictionary is damaged: its vectors do not fit the model.",
-        )
-        for block, logits in prototypes.logits(queries.vectors):
-            for name, row, chances in zip(
-                queries.ids[block], logits, calibration.probabilities(logits), strict=True
+        threshold = matcher.threshold if threshold is None else threshold
+        for start in range(0, len(queries), _CLIPS_AT_ONCE):
+            block = slice(start, start + _CLIPS_AT_ONCE)
+            match = matcher(queries.vectors[block], queries.still[block], threshold)
+            for name, row, chances, closeness, known in zip(
+                queries.ids[block], *match, strict=True
             ):
-                signs = [Sign(prototypes.labels[at], float(chances[at])) for at in _best(row, top)]
-                known = bool(calibration.known(row))
-                predictions.append(Prediction(str(name), signs, known, float(row.max())))
+                signs = [Sign(matcher.labels[at], float(chances[at])) for at in _best(row, top)]
+                predictions.append(
+                    Prediction(str(name), signs, bool(known), float(closeness), threshold)
+                )
         return predictions
 
-    def export(self, path: str | Path, dictionary: Dictionary | None = None) -> None:
+    def similar(
+        self, sign: str, dictionary: Dictionary | None = None, top: int = 5
+    ) -> list[tuple[str, float]]:
+        """The signs that look most like this one, each with its closeness."""
+        matcher = self.matcher(self.current(dictionary or self.dictionary()))
+        number = label_numbers([sign], matcher.labels)
+        close = difflib.get_close_matches(sign, matcher.labels, 1) if number == UNKNOWN else []
+        hint = "".join(f" Did you mean {name!r}?" for name in close)
+        require(number != UNKNOWN, f"The dictionary has no sign {sign!r}.{hint}")
+        (row,) = matcher.similar(number)
+        return [(matcher.labels[at], float(row[at])) for at in _best(row, top) if at != number]
+
+    def export(
+        self, path: str | Path, dictionary: Dictionary | None = None, half: bool = False
+    ) -> None:
         """The suffix picks the form: `.jslr` for jslr, or `.stablehlo` for JAX alone."""
         from jslr.recognition.stablehlo import stablehlo
 
@@ -138,32 +156,49 @@ class Recognizer:
             "function that needs only JAX.",
         )
         is_model = path.suffix.lower() == SUFFIX
+        require(is_model or not half, f"Only a {SUFFIX} file can be stored in half precision.")
         outputs.check(path, "model file" if is_model else "StableHLO export", [self.model.path])
         signs = self.current(dictionary or self.dictionary())
         model = self._owner(signs).model
         if is_model:
-            save_model(model, path, None if signs is model.trained_signs() else signs)
+            save_model(model, path, None if signs is model.trained_signs() else signs, half)
         else:
-            content = stablehlo(model, self.prototypes(signs), signs.calibration)
+            content = stablehlo(model, self.matcher(signs))
             with storage.replacing(path) as file:
                 file.write(content)
 
-    def overlaps(self, dictionary: Dictionary, signs: Sequence[str]) -> list[tuple[str, str]]:
-        """Each of `signs` that is as close to another sign as a clip is to its own, with it."""
-        prototypes, pairs = self.prototypes(dictionary), []
-        own = label_numbers(signs, prototypes.labels)
-        for block, logits in prototypes.logits(prototypes.vectors[own]):
-            logits[np.arange(len(logits)), own[block]] = -np.inf
-            for sign, row in zip(own[block], logits, strict=True):
-                if row.max() >= dictionary.calibration.typical:
-                    pairs.append((prototypes.labels[sign], prototypes.labels[row.argmax()]))
-        return pairs
+    def warnings(self, dictionary: Dictionary, before: Dictionary | None = None) -> list[str]:
+        """On what is new since `before`: signs that look alike, and examples that fit another."""
+        matcher, listed = self.matcher(dictionary), dictionary.listed()
+        new = set(listed) - set(before.listed() if before else ())
+        signs = np.unique(
+            label_numbers([each.label for each in new if each.recording], matcher.labels)
+        )
+        alike = {
+            tuple(sorted((matcher.labels[sign], matcher.labels[row.argmax()])))
+            for sign, row in zip(signs, matcher.similar(signs), strict=True)
+            if row.max() >= matcher.calibration.typical
+        }
+        return [
+            f"{a!r} and {b!r} look alike, so they may be confused." for a, b in sorted(alike)
+        ] + [
+            f"{example.name} fits {other!r} better than its own sign {example.label!r}. If it is "
+            f"wrong, --move {example.id} SIGN or --remove-example {example.id} corrects it."
+            for row, other in matcher.misfits()
+            if (example := listed[row]) in new
+        ]
 
-    def prototypes(self, dictionary: Dictionary) -> Prototypes:
+    def matcher(self, dictionary: Dictionary) -> Matcher:
         require(len(dictionary.examples), "The dictionary holds no signs.")
-        if self._ranked is None or self._ranked[0] is not dictionary:
-            self._ranked = dictionary, Prototypes(dictionary.examples, self.model.similarity)
-        return self._ranked[1]
+        if self._matching is None or self._matching[0] is not dictionary:
+            model = self._owner(dictionary).model
+            trained = model.trained_signs().examples
+            require(
+                trained.vectors.shape[1] == dictionary.examples.vectors.shape[1],
+                "The dictionary is damaged: its vectors do not fit the model.",
+            )
+            self._matching = dictionary, Matcher(dictionary, model.similarity, trained)
+        return self._matching[1]
 
     def _owner(self, dictionary: Dictionary) -> "Recognizer":
         """This one, unless the dictionary lacks its clips and its own weights were kept."""
@@ -209,18 +244,9 @@ class Recognizer:
                 np.array([getattr(info, key) for info in infos])
                 for key in ("label", "id", "signer", "source")
             )
-            vectors = self.model.embed(clip_input.source(features))
-            parts.append(
-                Embeddings(
-                    vectors,
-                    labels,
-                    np.array(recordings),
-                    ids,
-                    signers,
-                    sources,
-                    np.ones(len(ids), int),
-                )
-            )
+            source, counts = clip_input.source(features), np.ones(len(ids), int)
+            described = labels, np.array(recordings), ids, signers, sources, counts
+            parts.append(Embeddings(self.model.embed(source), *described, clip_input.still(source)))
         require(parts, "There is no usable clip.")
         for line in self._reader.account(once=True):
             console.note(line)

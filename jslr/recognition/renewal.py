@@ -40,18 +40,20 @@ def renewed(dictionary: Dictionary, model: Model) -> Dictionary:
         "those signs out with `jslr enroll --remove`.",
     )
     vectors = np.empty((len(examples), trained.examples.vectors.shape[1]), np.float32)
-    counts = examples.counts.copy()
+    counts, still = examples.counts.copy(), examples.still.copy()
+    still[is_trained] = trained.examples.still[own]
     vectors[is_trained] = trained.examples.vectors[own]
     counts[is_trained] = trained.examples.counts[own]
     listed, enrolled = dictionary.listed(), np.flatnonzero(~is_trained)
     for start in range(0, len(enrolled), _CLIPS_AT_ONCE):
         rows = enrolled[start : start + _CLIPS_AT_ONCE]
         features = [_features(dictionary, listed[row], model) for row in rows]
-        vectors[rows] = model.embed(model.encoding.input.source(features))
+        source = model.encoding.input.source(features)
+        vectors[rows], still[rows] = model.embed(source), model.encoding.input.still(source)
     console.note(
         f"{other}, so its examples were embedded again. Any `jslr enroll` on it stores the result."
     )
-    examples = dataclasses.replace(examples, vectors=vectors, counts=counts)
+    examples = dataclasses.replace(examples, vectors=vectors, counts=counts, still=still)
     return Dictionary(examples, model.weights_id, trained.calibration, dictionary.clips)
 
 

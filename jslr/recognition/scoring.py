@@ -12,6 +12,7 @@ from jslr.recognition.embeddings import Embeddings
 
 UNRANKED = np.iinfo(np.int32).max  # the rank of a class that has no prototype
 _BLOCK_VALUES = 2**24
+_STILL_SHARE = 0.3  # of its examples, for a sign to count as a still one
 Blocks = Iterator[tuple[slice, np.ndarray]]  # some queries, and their (queries, classes) logits
 
 
@@ -24,6 +25,8 @@ class Prototypes:
         self.index = ClassIndex(label_numbers(support.labels, self.labels), support.recordings)
         vectors, counts = support.vectors[self.index.clips], support.counts[self.index.clips]
         self.counts = np.add.reduceat(counts, self.index.starts)
+        still = np.add.reduceat(support.still[self.index.clips] * counts, self.index.starts)
+        self.still = still >= _STILL_SHARE * self.counts
         self.vectors = vectors.astype(np.float32, copy=False)
         self.vectors[counts == 1] = similarity.project(self.vectors[counts == 1])
         if len(vectors) > len(self.labels):
@@ -35,7 +38,7 @@ class Prototypes:
         """One entry for each sign, which names no clip and no signer."""
         blank = np.full(len(self.labels), "")
         return Embeddings(
-            self.vectors, np.array(self.labels), blank, blank, blank, blank, self.counts
+            self.vectors, np.array(self.labels), blank, blank, blank, blank, self.counts, self.still
         )
 
     def logits(self, queries: np.ndarray) -> Blocks:

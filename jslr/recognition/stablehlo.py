@@ -9,38 +9,42 @@ import numpy as np
 
 from jslr.data.batch import GAP, PADDING, ClipBatch
 from jslr.data.packing import FrameSampling
+from jslr.pose.idle import is_still
 from jslr.pose.normalise import normalise_arrays
 from jslr.pose.skeleton import WHOLEBODY_JOINTS
-from jslr.recognition.calibration import Calibration
 from jslr.recognition.graphs import serialized
+from jslr.recognition.matching import Matcher
 from jslr.recognition.model import Model
-from jslr.recognition.scoring import Prototypes
 
 
-def stablehlo(model: Model, prototypes: Prototypes, calibration: Calibration) -> bytes:
+def stablehlo(model: Model, matcher: Matcher) -> bytes:
     """For poses it takes keypoints, scores and the frame's size; for frames, uint8 RGB."""
     clip_input = model.encoding.input
-    labels = np.frombuffer(json.dumps(prototypes.labels).encode(), np.uint8)
+    labels = np.frombuffer(json.dumps(matcher.labels).encode(), np.uint8)
 
-    def recognise(frames: jax.Array, active: jax.Array, shown: jax.Array) -> dict[str, Any]:
+    def recognise(
+        frames: jax.Array, active: jax.Array, shown: jax.Array, still: Any
+    ) -> dict[str, Any]:
         with jax.default_matmul_precision("highest"):
             embedding = model.encoding.portable(
                 model.variables, _batch(frames, active, clip_input.sampling)
             )
-            logits = model.similarity.logits(jnp.asarray(embedding)[0], prototypes.vectors)[0]
+            match = matcher(jnp.asarray(embedding)[0], jnp.reshape(still, 1))
         return {
             "embedding": jnp.ravel(jnp.asarray(embedding)),
-            "probabilities": calibration.probabilities(logits),
-            "known": calibration.known(logits) & shown,
+            "probabilities": match.probabilities[0],
+            "known": match.known[0] & shown,
             "labels": labels,
         }
 
     def from_pose(keypoints: jax.Array, scores: jax.Array, size: jax.Array) -> dict[str, Any]:
         frames, active = normalise_arrays(keypoints, scores, size, clip_input.settings)
-        return recognise(frames, active, frames[:, clip_input.settings.needed].any())
+        frames *= active[:, None, None]
+        still = is_still(frames, clip_input.settings.joint_set)
+        return recognise(frames, active, frames[:, clip_input.settings.needed].any(), still)
 
     def from_frames(frames: jax.Array) -> dict[str, Any]:
-        return recognise(frames, jnp.ones(frames.shape[0], bool), frames.any())
+        return recognise(frames, jnp.ones(frames.shape[0], bool), frames.any(), True)
 
     (length,) = jax.export.symbolic_shape("frames")
     if clip_input.modality == "frames":

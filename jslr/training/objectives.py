@@ -40,6 +40,7 @@ class PrototypeLoss:
     smoothing: float = 0.0
     proxies: float = 0.0  # that loss's weight
     members: int = 1
+    leave_one_out: bool = False  # every clip is a query, against the others of its class
 
     def __post_init__(self) -> None:
         require(0 <= self.smoothing < 1, "objective.smoothing must be from 0 to under 1.")
@@ -61,21 +62,28 @@ class PrototypeLoss:
         self, head: Head, embeddings: jax.Array, targets: Targets
     ) -> tuple[jax.Array, jax.Array]:
         ways = jnp.arange(self.way)
-        supports = (targets.way == ways[:, None]) & targets.is_support
+        filled, own = targets.is_support | targets.is_query, targets.way == ways[:, None]
+        supports = own & (filled if self.leave_one_out else targets.is_support)
         present = supports.any(1)  # an episode may have fewer classes than `way`
         shares = supports / jnp.maximum(supports.sum(1, keepdims=True), 1)
         prototypes = shares @ self.similarity.project(embeddings)
         logits = self.similarity.logits(embeddings, prototypes)
+        asked = targets.is_query & present[targets.way]
+        if self.leave_one_out:
+            counts = supports.sum(1)[targets.way, None]
+            others = prototypes[targets.way] * counts - self.similarity.project(embeddings)
+            others /= jnp.maximum(counts - 1, 1)
+            alone = self.similarity.logits(embeddings[:, None], others[:, None])[:, 0]
+            logits, asked = jnp.where(own.T, alone, logits), filled & (counts[:, 0] > 1)
         # Two ways may share a label, where twins have merged them. They are no rivals.
         alike = (targets.label[:, None] == (supports * targets.label).max(1)) & (
             targets.way[:, None] != ways
         )
         neutral = jax.lax.stop_gradient(logits.mean(1, keepdims=True, where=present))
-        logits, asked = jnp.where(alike, neutral, logits), targets.is_query & present[targets.way]
+        logits = jnp.where(alike, neutral, logits)
         loss, accuracy = _cross_entropy(logits, targets.way, asked, self.smoothing, present[None])
         if self.proxies:
             logits = self.similarity.logits(embeddings, head["proxies"])
-            filled = targets.is_support | targets.is_query
             loss += self.proxies * _cross_entropy(logits, targets.label, filled, self.smoothing)[0]
         return loss, accuracy
 

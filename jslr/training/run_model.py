@@ -132,7 +132,7 @@ class RunModel(Model):
             return Dictionary.load(self.run.dictionary_file(self.step))
         return None
 
-    def _vectors(self, split: Split) -> np.ndarray:
+    def _vectors(self, split: Split) -> tuple[np.ndarray, np.ndarray]:
         # A class of the user's own may change unnoticed.
         if not self._cache or own_classes.is_own(self.config.model.name):
             return super()._vectors(split)
@@ -141,9 +141,10 @@ class RunModel(Model):
         name = f"{self.weights_id}-{split.dataset.fingerprint}-{split.name}.npz"
         path = self.path / "embeddings" / name
         with contextlib.suppress(UserError), explained("It is absent, damaged or stale"):
-            return read_npz(path, path.stat().st_size)[key]
-        vectors = super()._vectors(split)
+            stored = read_npz(path, 4 * path.stat().st_size)
+            return stored[key], stored["still"]
+        vectors, still = super()._vectors(split)
         # The run may be read-only.
         with contextlib.suppress(OSError), storage.replacing(path) as file:
-            np.savez(file, **{key: vectors})  # type: ignore[arg-type]
-        return vectors
+            np.savez(file, still=still, **{key: vectors})  # type: ignore[arg-type]
+        return vectors, still

@@ -1,18 +1,21 @@
 """Through real rtmlib and onnxruntime, with models that find coloured marks."""
 
 import json
+import os
+import types
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from jslr import extras
 from jslr.data.dataset import Dataset
 from jslr.data.records import decode_pose
 from tests.helpers import jslr
 from tests.videos import detector_model, pose_model, scene, write_video
 
 onnxruntime = pytest.importorskip("onnxruntime")
-pytest.importorskip("rtmlib", exc_type=ImportError)  # its OpenCV needs libGL
+rtmlib = pytest.importorskip("rtmlib", exc_type=ImportError)  # its OpenCV needs libGL
 
 MARKS = [(66 + at, 30 + 2 * at) for at in range(20)]
 
@@ -102,3 +105,29 @@ def test_predict_takes_videos(finished_run, tmp_path, models):
     path = write_video(tmp_path / "a.mp4", [scene(signer(at)) for at in range(6)])
     assert jslr("predict", finished_run, path, *models, "--json", tmp_path / "out.json") == 0
     assert len(json.loads((tmp_path / "out.json").read_text())[0]["signs"]) == 5
+
+
+def test_two_boxes_on_one_person_are_one_and_a_couch_is_nobody(tmp_path, models, monkeypatch):
+    signer_box, wider, couch = (56, 10, 104, 84, 0.9), (50, 8, 110, 90, 0.8), (0, 0, 160, 96, 0.9)
+    frames = iter([[signer_box, couch, *[wider] * (at == 5)] for at in range(20)])
+
+    def detect(*_):
+        boxes = np.float32([next(frames)])
+        return [boxes, np.array([[0, 57, 0][: boxes.shape[1]]])]
+
+    monkeypatch.setattr(rtmlib.YOLOX, "inference", detect)
+    (clip,) = extract(tmp_path, {"a": [scene(signer(at)) for at in range(20)]}, *models)
+    np.testing.assert_allclose(clip.keypoints[:, 100], MARKS, atol=2)
+
+
+def test_without_rtmpose_the_cause_and_the_other_extractor_are_named(tmp_path, monkeypatch, capsys):
+    def no_libgl(name):
+        assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+        raise ImportError("libGL.so.1: cannot open shared object file: No such file or directory")
+
+    write_video(tmp_path / "signs" / "sign" / "a.mp4", [scene()])
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    monkeypatch.setattr(extras, "importlib", types.SimpleNamespace(import_module=no_libgl))
+    assert jslr("prepare", tmp_path / "signs", "--out", tmp_path / "out") == 1
+    said = capsys.readouterr().err
+    assert "lacks the library libGL.so.1" in said and "--extractor mediapipe" in said

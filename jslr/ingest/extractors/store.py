@@ -15,7 +15,7 @@ import platformdirs
 from jslr import console, storage
 from jslr.errors import UserError, explained, require
 
-_LOCK_SECONDS = 3600
+_LOCK_SECONDS, _TRIES = 3600, 2
 _PATIENCE_SECONDS = 60  # for a server that has gone silent
 # One file on any system. It is only unpacked: later releases report usage, and none is installed.
 _WHEEL = (
@@ -41,9 +41,18 @@ def stored(folder: Path, files: Mapping[str, str | None], download: Download) ->
             folder / ".lock", f"Another process is filling {folder}.", _LOCK_SECONDS
         ):
             if missing := {name: x for name, x in files.items() if not _is_whole(paths[name], x)}:
-                with tempfile.TemporaryDirectory() as scratch:
-                    _unpack(download(Path(scratch)), folder, missing)
+                _fetch(download, folder, missing)
     return paths
+
+
+def _fetch(download: Download, folder: Path, files: Mapping[str, str | None]) -> None:
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                return _unpack(download(Path(scratch)), folder, files)
+        except UserError:
+            if not tries_left:
+                raise
 
 
 def _sha256(path: Path) -> str:

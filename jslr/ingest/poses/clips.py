@@ -14,8 +14,8 @@ from jslr.ingest.poses import geometry, layouts, sides
 from jslr.ingest.poses.layouts import Layout
 from jslr.ingest.poses.views import Points, View, views
 from jslr.ingest.reading import Reading
+from jslr.pose.boxes import FRACTION_LIMIT
 from jslr.pose.clip import PoseClip
-from jslr.pose.normalise import FRACTION_LIMIT
 from jslr.pose.skeleton import WHOLEBODY_JOINTS
 
 _USUAL = layouts.candidates()[WHOLEBODY_JOINTS][0]
