@@ -3,7 +3,7 @@ VENV ?= .venv
 CUDA ?= cuda13
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint gpu-check
+.PHONY: demo test lint gpu-check asl2000
 
 demo: $(VENV)/.installed
 	$(BIN)/jslr train --config demo
@@ -19,6 +19,12 @@ lint: $(VENV)/.installed-dev
 
 gpu-check: $(VENV)/.installed-gpu
 	$(BIN)/python tools/gpu_check.py
+
+asl2000: $(VENV)/.installed
+	$(BIN)/jslr prepare "$(WLASL)" --out data/wlasl --extractor mediapipe --overwrite
+	$(BIN)/python tools/merge_val.py data/wlasl --out data/asl2000
+	$(BIN)/jslr train --config asl2000
+	$(BIN)/jslr export runs/asl2000 --half --out jslr/shipped/asl2000.jslr
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "jslr needs Python 3.11 or later; try make PYTHON=python3.12")'

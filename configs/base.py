@@ -66,6 +66,7 @@ def get_config() -> ConfigDict:
         "merge_twins": False,  # classes that share a recording count as one in the loss
         "smoothing": 0.0,  # of the labels
         "proxies": 0.0,  # the weight of a second loss, against a learnt vector for every class
+        "leave_one_out": False,  # every clip is a query, against the others of its class
     }
     config.optimizer = {
         "name": "adam",  # or "muon"

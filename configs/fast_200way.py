@@ -24,8 +24,7 @@ def get_config() -> ConfigDict:
         hide=0.04,
     )
     config.similarity.update(distance="cosine", scale=24.0)
-    config.objective.update(smoothing=0.1, proxies=2.0, merge_twins=True)
-    replace_sections(config, objective=config.objective.to_dict() | {"leave_one_out": True})
+    config.objective.update(smoothing=0.1, proxies=2.0, merge_twins=True, leave_one_out=True)
     config.optimizer.update(name="muon", learning_rate=0.025, warmup=0.05, weight_decay=0.1)
     replace_sections(
         config,

@@ -32,6 +32,7 @@ def _run_2(run: Stored) -> None:
     config["model"] = _MODEL_FIELDS_1.get(config["model"]["name"], {}) | config["model"]
     config["compute"]["kernels"] = "auto"
     config["data"] |= {"weight": 1.0, "parts": [], "more": []}
+    config["objective"]["leave_one_out"] = False
     run["revision"] = 1
     run["origin"], run["datasets"] = dataset.pop("origin"), [dataset]
 

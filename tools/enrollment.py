@@ -1,5 +1,10 @@
-"""Enrolls signs that a run never trained on, 20 at a time from 3 clips each, and predicts the
-rest of their clips. The split's other signs serve as unknown ones. See hold_out.py."""
+"""Enrolls a split's signs, 20 at a time from 3 clips each, and predicts the rest of their clips.
+
+The split's other signs serve as unknown ones; where it has no others, each sign is also left out in
+turn. Use signs that the model never trained on: see hold_out.py.
+"""
+
+import collections
 
 import numpy as np
 import tables
@@ -7,14 +12,17 @@ from scipy.stats import mannwhitneyu
 
 from jslr.cli import reporting_errors
 from jslr.data.labels import UNKNOWN, label_numbers
-from jslr.errors import require
-from jslr.evaluation import compare
-from jslr.evaluation.accuracy import accuracies
+from jslr.data.records import decode_pose
+from jslr.errors import ClipError, require
 from jslr.evaluation.evaluate import Evaluation
+from jslr.pose.clip import PoseClip
+from jslr.recognition.dictionary import Dictionary
 from jslr.recognition.embeddings import Embeddings
-from jslr.recognition.scoring import Prototypes, rank
+from jslr.recognition.matching import Matcher
+from jslr.recognition.scoring import rank
 
-SIGNS, SHOTS, BINS = 20, 3, 10
+SIGNS, SHOTS, DRAWS, BINS = 20, 3, 20, 10
+JITTER = 0.002  # of the frame's height, as a tracker's on a still picture
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
@@ -22,60 +30,83 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
 
 
-def measure(evaluation: Evaluation, with_trained: bool) -> list[object]:
-    clips, trained = evaluation.clips, evaluation.model.trained_signs()
-    clips = clips[np.random.default_rng(0).permutation(len(clips))]
-    signs = list(dict.fromkeys(clips.labels))
-    require(len(signs) > SIGNS, f"The split needs over {SIGNS} signs.")
-    is_example = np.zeros(len(clips), bool)
-    for sign in signs:
-        is_example[np.flatnonzero(clips.labels == sign)[:SHOTS]] = True
+def frozen(evaluation: Evaluation, rng: np.random.Generator) -> Embeddings:
+    """Each clip's middle frame with a hand, held for a second."""
+    clip_input, features, kept = evaluation.model.encoding.input, [], []
+    for at in np.flatnonzero(evaluation.clips.counts):
+        clip = decode_pose(evaluation.split.record(at))
+        shown = np.flatnonzero(clip.scores[:, 91:].any(1))
+        frames = np.full(25, shown[len(shown) // 2])
+        points = clip.keypoints[frames] + rng.normal(0, JITTER * clip.height, (25, 133, 2))
+        try:
+            features.append(
+                clip_input.features(PoseClip(points, clip.scores[frames], clip.width, clip.height))
+            )
+        except ClipError:
+            continue
+        kept.append(at)
+    clips, source = evaluation.clips[np.array(kept)], clip_input.source(features)
+    return Embeddings(
+        **vars(clips)
+        | {"vectors": evaluation.model.embed(source), "still": clip_input.still(source)}
+    )
 
-    queries, columns = clips[~is_example], []
-    for start in range(0, len(signs), SIGNS):
-        examples = clips[is_example & np.isin(clips.labels, signs[start : start + SIGNS])]
-        examples = Embeddings.joined(examples, trained.examples) if with_trained else examples
-        prototypes = Prototypes(examples, evaluation.model.similarity)
-        logits = np.concatenate([block for _, block in prototypes.logits(queries.vectors)])
-        truth = label_numbers(queries.labels, prototypes.labels)
-        confidence = trained.calibration.probabilities(logits).max(1)
-        ranks, accepted = rank(logits, truth).rank, trained.calibration.known(logits)
-        columns.append(
-            (truth != UNKNOWN, ranks, confidence, logits.max(1), accepted, queries.labels)
+
+def measure(evaluation: Evaluation) -> list[object]:
+    model, clips, rng = evaluation.model, evaluation.clips, np.random.default_rng(0)
+    trained, stills, found = (
+        model.trained_signs(),
+        frozen(evaluation, rng),
+        collections.defaultdict(list),
+    )
+    signs = [
+        sign for sign, count in collections.Counter(clips.usable.labels).items() if count > SHOTS
+    ]
+    require(len(signs) >= SIGNS, f"The split needs {SIGNS} signs with over {SHOTS} clips.")
+
+    def matcher(examples: np.ndarray) -> Matcher:
+        dictionary = Dictionary(clips[examples], model.weights_id, trained.calibration)
+        return Matcher(dictionary, model.similarity, trained.examples)
+
+    for _ in range(DRAWS):
+        chosen = rng.choice(signs, SIGNS, replace=False)
+        pools = (np.flatnonzero((clips.labels == sign) & (clips.counts > 0)) for sign in chosen)
+        examples = np.concatenate([rng.choice(pool, SHOTS, replace=False) for pool in pools])
+        queries, whole = (
+            clips[~np.isin(clips.recordings, clips.recordings[examples])],
+            matcher(examples),
         )
-    known, ranks, confidence, closeness, accepted, labels = map(
-        np.concatenate, zip(*columns, strict=True)
-    )
-
-    result = accuracies(ranks[known], labels[known])
-    auroc = (
-        mannwhitneyu(closeness[known], closeness[~known]).statistic / known.sum() / (~known).sum()
-    )
+        truth, match = (
+            label_numbers(queries.labels, whole.labels),
+            whole(queries.vectors, queries.still),
+        )
+        own, shown = truth != UNKNOWN, queries.counts > 0
+        found["right"] += [(rank(match.logits, truth).rank == 0)[own] & shown[own]]
+        found["confidence"] += [(match.probabilities.max(1) * shown)[own]]
+        found["own"] += [np.c_[match.closeness, match.known & shown][own]]
+        found["other"] += [np.c_[match.closeness, match.known & shown][~own]]
+        for sign in chosen if own.all() else ():
+            absent = queries[queries.labels == sign]
+            match = matcher(examples[clips.labels[examples] != sign])(absent.vectors, absent.still)
+            found["other"] += [np.c_[match.closeness, match.known]]
+        held = stills[np.isin(stills.labels, chosen)]
+        found["frozen"] += [whole(held.vectors, held.still).known]
+    right, confidence, own, other, held = map(np.concatenate, found.values())
     return [
-        *(result["queries"], compare.top1([result]), compare.mean([result["top5"]])),
-        f"{calibration_error(confidence[known], ranks[known] == 0):.3f}",
-        f"{auroc:.3f}",
-        f"{accepted[known].mean():.0%} / {accepted[~known].mean():.0%}",
+        f"{right.mean():.1%}",
+        f"{calibration_error(confidence, right):.3f}",
+        f"{mannwhitneyu(own[:, 0], other[:, 0]).statistic / len(own) / len(other):.3f}",
+        f"{own[:, 1].mean():.0%} / {other[:, 1].mean():.0%} / {held.mean():.0%}",
     ]
 
 
 def main() -> None:
     rows = [
-        [name, dictionary, *measure(evaluation, with_trained)]
+        [name, *measure(evaluation)]
         for name, group in tables.seed_groups(tables.parser(__doc__).parse_args()).items()
         for evaluation in group
-        for with_trained, dictionary in enumerate((f"{SIGNS} enrolled", "with the trained signs"))
     ]
-    header = [
-        "run",
-        "dictionary",
-        "queries",
-        "top-1",
-        "top-5",
-        "calibration error",
-        "AUROC",
-        "known: enrolled / unknown",
-    ]
+    header = ["model", "top-1", "calibration error", "AUROC", "known: enrolled / other / frozen"]
     tables.print_table("Enrolled signs", header, rows)
 
 

@@ -1,4 +1,4 @@
-"""What a pose run loses when its queries are mirrored, padded with idle frames, or thinned."""
+"""What a model loses when its queries are mirrored, padded with idle frames, thinned or moved."""
 
 import dataclasses
 
@@ -43,6 +43,9 @@ CHANGES = {
     "mirrored": mirrored,
     "a second idle at each end": with_idle_ends,
     "half the frame rate": lambda clip: frames_of(clip, slice(None, None, 2)),
+    "moved by a quarter of the frame": lambda clip: dataclasses.replace(
+        clip, keypoints=clip.keypoints + np.float32([clip.width / 4, 0])
+    ),
 }
 
 

@@ -85,6 +85,8 @@ def reporting_errors(work: Callable[[], None]) -> int:
     """The exit code. What the user can fix is printed without a traceback."""
     try:
         work()
+    except BrokenPipeError:  # as after `| head`
+        return 141
     except (UserError, OSError) as error:
         named = isinstance(error, OSError) and error.filename
         cause = f"{error.filename}: {error.strerror}." if named else error  # type: ignore[union-attr]

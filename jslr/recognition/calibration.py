@@ -16,7 +16,7 @@ _REJECTED_SHARE = 0.1  # of the clips of known signs
 _SIZES = (5, 20, 100, 500)
 # What to expect of a dictionary, from signs that an encoder never trained on. The unit is the
 # deviation of an unknown sign's closeness, so it carries over to other encoders.
-_PRIOR_GAP, _PRIOR_SPREAD, _PRIOR_TEMPERATURE = 2.4, 1.2, 0.5
+_PRIOR_GAP, _PRIOR_SPREAD, _PRIOR_TEMPERATURE = 2.6, 1.4, 0.6
 _PRIOR_CLIPS, _STRANGERS_WEIGHT = 8, 4
 
 

@@ -29,10 +29,11 @@ def task_for(config: ConfigDict, clips: Mixture) -> Task:
     sampler, kind = _sampler(config, clips), _loss_class(name)
     if name == "classifier":
         options.pop("proxies", None)
+        options.pop("leave_one_out", None)
     elif merging:
         labels = episodes.twin_families(labels, clips.recordings)
     # A preset's keys that are switched off mean nothing to a loss that lacks them.
-    for key in {"smoothing", "proxies"} - {field.name for field in dataclasses.fields(kind)}:
+    for key in {"smoothing", "proxies", "leave_one_out"} - {field.name for field in dataclasses.fields(kind)}:
         if not options.get(key):
             options.pop(key, None)
     offered = {

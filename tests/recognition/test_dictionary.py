@@ -32,7 +32,7 @@ def test_signs_outlive_their_weights_and_their_files(enroll, run, config_file, t
     renewed = recognizer.dictionary(tmp_path / "mine.npz")
     assert "embedded again" in capsys.readouterr().err
     assert renewed.signs == wanted.signs == old.signs
-    assert_close(*(recognizer.prototypes(each).vectors for each in (renewed, wanted)), 1e-5)
+    assert_close(*(recognizer.matcher(each).prototypes.vectors for each in (renewed, wanted)), 1e-5)
     assert recognizer.predict([clip], old) == recognizer.predict([clip], renewed)
     assert jslr("enroll", other.workdir, "--out", tmp_path / "mine.npz") == 0
     assert Dictionary.load(tmp_path / "mine.npz").weights_id == recognizer.model.weights_id

@@ -164,13 +164,15 @@ def test_probabilities_are_calibrated_on_validation_clips():
     logits = next(prototypes.logits(test.vectors))[1]
     right = np.array(prototypes.labels)[logits.argmax(1)] == test.labels
     assert calibration.probabilities(logits).max(1).mean() == pytest.approx(right.mean(), abs=0.04)
-    assert calibration.known(logits).mean() == pytest.approx(0.9, abs=0.03)
+    assert (logits.max(1) >= calibration.threshold(30)).mean() == pytest.approx(0.9, abs=0.03)
 
 
 def test_the_fast_encoder_ignores_handedness_idle_ends_and_unseen_parts(fast_run, clips, tmp_path):
     assert jslr("evaluate", fast_run, "--json", tmp_path / "out.json") == 0
     assert json.loads((tmp_path / "out.json").read_text())["top1"] >= 0.75
-    whole, clip = clips[0][1], hands_only(clips[0][1])
+    clip = hands_only(clips[0][1])
+    scores = clips[0][1].scores * ~np.isin(np.arange(133), [5, 6])  # shoulders would place it
+    whole = dataclasses.replace(clip, scores=scores)
     swap = np.r_[:91, 112:133, 91:112]
     idle = np.r_[[0] * 25, : len(clip.scores), [-1] * 25]
     variants = [

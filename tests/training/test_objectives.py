@@ -24,3 +24,17 @@ def test_ways_without_support_change_nothing(distance, places):
     for got, want in zip(results(6, np.array(places)[way]), results(3, way), strict=True):
         assert np.isfinite(np.hstack([np.ravel(x) for x in jax.tree.leaves(got)])).all()
         assert_close(got, want, 1e-5)
+
+
+def test_leaving_one_out_makes_every_clip_a_query_of_the_others():
+    vectors = np.random.default_rng(0).normal(size=(7, 4)).astype(np.float32)
+    way, roles = np.array([0, 0, 0, 1, 1, 2, 1]), np.array(list("ssqsqs-"))
+    objective = PrototypeLoss(3, Similarity("cosine", 2.0), leave_one_out=True)
+    loss, _ = objective({}, vectors, Targets(way, way, roles == "s", roles == "q"))
+
+    def alone(clip):
+        is_query = np.arange(7) == clip
+        targets = Targets(way, way, (roles != "-") & ~is_query, is_query)
+        return PrototypeLoss(3, objective.similarity)({}, vectors, targets)[0]
+
+    assert loss == pytest.approx(np.mean([alone(clip) for clip in range(5)]), rel=1e-5)

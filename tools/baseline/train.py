@@ -101,19 +101,34 @@ class PrototypeLoss(nn.Module):
         embeddings = embeddings.unflatten(1, (len(self.proxies), -1)).transpose(0, 1)
         if self.similarity.distance == "cosine":
             embeddings = functional.normalize(embeddings, dim=-1)
-        supports = functional.one_hot(way, self.way).T * is_support
+        own = functional.one_hot(way, self.way).bool()
+        supports = own.T * (is_support | self.options.leave_one_out)
         prototypes = (supports / supports.sum(1, keepdim=True)) @ embeddings
-        loss = self.against(embeddings, prototypes, way.masked_fill(is_support, -100))
+        logits, truth = self.logits(embeddings, prototypes), way.masked_fill(is_support, -100)
+        if self.options.leave_one_out:
+            counts = supports.sum(1)[way, None]
+            others = (prototypes[:, way] * counts - embeddings) / (counts - 1)
+            alone = self.paired(embeddings, others)[..., None]
+            logits, truth = torch.where(own, alone, logits), way
+        loss = self.cross_entropy(logits, truth)
         if self.options.proxies:
-            loss = loss + self.options.proxies * self.against(embeddings, self.proxies, label)
+            logits = self.logits(embeddings, self.proxies)
+            loss = loss + self.options.proxies * self.cross_entropy(logits, label)
         return loss
 
-    def against(self, embeddings: Tensor, prototypes: Tensor, truth: Tensor) -> Tensor:
+    def logits(self, embeddings: Tensor, prototypes: Tensor) -> Tensor:
         if self.similarity.distance == "cosine":
-            logits = embeddings @ functional.normalize(prototypes, dim=-1).mT
-        else:
-            power = 2 if self.similarity.distance == "squared" else 1
-            logits = -(torch.cdist(embeddings, prototypes) ** power)
+            return embeddings @ functional.normalize(prototypes, dim=-1).mT
+        power = 2 if self.similarity.distance == "squared" else 1
+        return -(torch.cdist(embeddings, prototypes) ** power)
+
+    def paired(self, embeddings: Tensor, prototypes: Tensor) -> Tensor:
+        if self.similarity.distance == "cosine":
+            return (embeddings * functional.normalize(prototypes, dim=-1)).sum(-1)
+        power = 2 if self.similarity.distance == "squared" else 1
+        return -((embeddings - prototypes).norm(dim=-1) ** power)
+
+    def cross_entropy(self, logits: Tensor, truth: Tensor) -> Tensor:
         return functional.cross_entropy(
             self.similarity.scale * logits.flatten(0, 1),
             truth.repeat(len(logits)),

@@ -29,7 +29,7 @@ _PALM = [0, 1, 2, 3, 5, 6, 9, 10, 13, 14, 17, 18]  # the joints that place a han
 _VISIBLE, _MAYBE_VISIBLE = 0.5, 0.1
 _CELLS, _CHANGE = 16, 24  # across a person's box; of a cell's mean colour, out of 255
 _SEARCH_SECONDS = 1.0  # between searches for newcomers
-_EMPTY_SECONDS = 0.2  # between searches of an empty scene
+_SOON_SECONDS = 0.25  # between searches of an empty scene, or of one in which something else moves
 _BODY_SECONDS = 0.3  # the longest that a body goes unchecked, where only hands are wanted
 
 
@@ -47,7 +47,6 @@ class MediaPipe:
 class _Followed:
     body: Body
     checked: float  # when the body was
-    signed: float  # when a hand was last seen, or else the person first
     hands: list[np.ndarray | None] = dataclasses.field(default_factory=lambda: [None, None])
     face: np.ndarray | None = None
 
@@ -85,12 +84,14 @@ class Scene:
 
     def __call__(self, image: np.ndarray, time: float) -> list[Person]:
         picture, had_people = Image.fromarray(image), bool(self._people)
-        if not self._has_changed(picture) and time - self._searched < _SEARCH_SECONDS:
+        changes = self._changes(picture)
+        if not len(changes) and time - self._searched < _SEARCH_SECONDS:
             return [each.person() for each in self._people]
         self._people = [each for each in self._people if self._follow(each, picture, time)]
-        wait = _SEARCH_SECONDS if self._people else 0 if had_people else _EMPTY_SECONDS
-        if time - self._searched >= wait:
-            self._search(picture, time)
+        if had_people and not self._people:
+            self._searched = -math.inf
+        for view in self._views(picture, time, changes):
+            self._search(picture, view, time)
         boxes = np.reshape([each.box for each in self._people], (-1, 4))
         self._people = [self._people[at] for at in most_prominent(boxes, picture.width)]
         for each in self._people:
@@ -100,16 +101,20 @@ class Scene:
                 each.face = self._face(each, picture)
         return [each.person() for each in self._people]
 
-    def _has_changed(self, picture: Image.Image) -> bool:
-        """Since the last picture that was looked at, in any cell of about a fingertip's size."""
+    def _changes(self, picture: Image.Image) -> np.ndarray:
+        """The centres of the cells, of a fingertip's size, that differ from the last look."""
         widths = (each.box[2] - each.box[0] for each in self._people)
         cell = max(1, round(min(widths, default=picture.width / 4) / _CELLS))
         cell = self._cell if 0.7 < cell / self._cell < 1.4 else cell
         cells, before = np.asarray(picture.reduce(cell), np.int16), self._cells
-        changed = cells.shape != before.shape or np.abs(cells - before).max() > _CHANGE
-        if changed:
+        if cells.shape != before.shape:
+            changes = np.array([np.nan])  # somewhere
+        else:
+            rows, columns, _ = np.nonzero(np.abs(cells - before) > _CHANGE)
+            changes = (columns + 0.5 + 1j * (rows + 0.5)) * cell
+        if len(changes):
             self._cell, self._cells = cell, cells
-        return bool(changed)
+        return changes
 
     def _follow(self, followed: _Followed, picture: Image.Image, time: float) -> bool:
         """The body is the costliest part, and hands that are held need it only now and then."""
@@ -124,24 +129,27 @@ class Scene:
             followed.body, followed.checked = body, time
         return body is not None
 
-    def _search(self, picture: Image.Image, time: float) -> None:
-        self._searched = time
-        for view in self._views(picture, time):
-            for face, crop in self._networks.people(picture, view):
-                noses = (each.body.points[_NOSE] for each in self._people)
-                if all(abs(nose - face.centre) > abs(face.up) for nose in noses) and (
-                    body := self._networks.body(picture, crop)
-                ):
-                    self._people.append(_Followed(body, time, time))
+    def _search(self, picture: Image.Image, view: Crop, time: float) -> None:
+        for face, crop in self._networks.people(picture, view):
+            noses = (each.body.points[_NOSE] for each in self._people)
+            is_new = all(abs(nose - face.centre) > abs(face.up) for nose in noses)
+            if is_new and (body := self._networks.body(picture, crop)):
+                self._people.append(_Followed(body, time))
 
-    def _views(self, picture: Image.Image, time: float) -> Iterator[Crop]:
-        """The whole picture; then tiles, in which a small signer is large enough to be found."""
-        size, short = complex(*picture.size), min(picture.size)
-        yield Crop(size / 2, -1j * max(picture.size))
-        # Whoever has shown no hand for a while is probably not the signer.
-        idle = all(time - each.signed >= _SEARCH_SECONDS for each in self._people)
-        if idle and time - self._searched_closely >= _SEARCH_SECONDS * (3 if self._people else 1):
-            self._searched_closely, side = time, 0.6 * short
+    def _views(self, picture: Image.Image, time: float, changes: np.ndarray) -> Iterator[Crop]:
+        """The whole picture now and then; and closer views, in which a small signer is found."""
+        side = 0.6 * min(picture.size)
+        if time - self._searched >= (_SEARCH_SECONDS if self._people else _SOON_SECONDS):
+            self._searched = time
+            yield Crop(complex(*picture.size) / 2, -1j * max(picture.size))
+        for left, _, right, _ in (each.box for each in self._people):
+            changes = changes[np.abs(changes.real - (left + right) / 2) > 1.2 * (right - left)]
+        waited = time - self._searched_closely
+        if self._people and len(changes) and waited >= _SOON_SECONDS:  # someone else may move there
+            self._searched_closely = time
+            yield Crop(changes[np.argsort(changes.real)[len(changes) // 2]], -1j * side)
+        elif not self._people and waited >= _SEARCH_SECONDS:
+            self._searched_closely = time
             xs, ys = (
                 np.linspace(side / 2, length - side / 2, min(math.ceil(1.15 * length / side), 6))
                 for length in picture.size
@@ -161,8 +169,6 @@ class Scene:
             if followed.checked == time:
                 found[side] = self._hand_at_wrist(followed.body, side, held, picture)
         followed.hands = _own_hands(found, followed.body)
-        if any(hand is not None for hand in found):
-            followed.signed = time
 
     def _hand_at_wrist(
         self, body: Body, side: int, held: Crop | None, picture: Image.Image
