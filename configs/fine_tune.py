@@ -9,7 +9,7 @@ from jslr.config import preset
 
 
 def get_config() -> ConfigDict:
-    config = preset("asl2000")
+    config = preset("fast_200way")
     config.update(init_from="asl2000", steps=200, eval_every=25, checkpoint_every=25)
     config.objective.proxies = 0.0  # they would start from noise, and pull the encoder with them
     config.optimizer.update(learning_rate=0.003, warmup=0.1)
