@@ -15,6 +15,7 @@ from jslr import storage
 from jslr.errors import require
 
 PICTURE_MARK = "Drawn by jslr"
+ANNOTATION_MARK = "Spotted by jslr"
 _HEAD_BYTES = 2**20
 _MOST_JSON_BYTES = 10**9
 
@@ -58,6 +59,8 @@ def _is_graph(path: Path) -> bool:
 
 _KINDS: dict[str, Callable[[Path], bool]] = {
     "list of predictions": _json_with("clip", "signs", "known"),
+    "list of spotted signs": _json_with("start", "end", "label", "runners_up"),
+    "annotation file": _starting_with(ANNOTATION_MARK),
     "evaluation": _json_with("protocol", "top1", "queries"),
     "comparison": _json_with("runs", "settings", "results"),
     "benchmark": _json_with("device", "dtype"),

@@ -19,6 +19,8 @@ from jslr.cli import (
     prepare,
     report,
     similar,
+    spot,
+    studio,
     train,
 )
 from jslr.cli.huge_pages import restart_with_huge_pages
@@ -26,17 +28,8 @@ from jslr.cli.options import check_outputs, split_overrides
 from jslr.errors import UserError
 
 COMMANDS = (
-    prepare,
-    inspect,
-    train,
-    evaluate,
-    report,
-    compare,
-    enroll,
-    predict,
-    similar,
-    export,
-    benchmark,
+    *(predict, enroll, similar, spot, studio),
+    *(prepare, inspect, train, evaluate, report, compare, export, benchmark),
 )
 _STEPPING = (["train"], ["benchmark"])  # these gain from huge pages
 

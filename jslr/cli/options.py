@@ -64,8 +64,9 @@ def add_reading(parser: argparse.ArgumentParser, collections: bool = True) -> No
     )
     group.add_argument(
         "--fps",
-        type=positive,
-        help="read about this many frames a second; default: 15 for mediapipe, else all",
+        type=number,
+        help="read about this many frames a second; default: 15 for mediapipe, else all. "
+        "It is also the rate of pose files that state none",
     )
     group.add_argument(
         "--model-folder",
@@ -135,6 +136,14 @@ def add_dictionary(parser: argparse.ArgumentParser) -> None:
         "--dictionary",
         type=Path,
         help="from `jslr enroll`; default: the model's own signs",
+    )
+
+
+def add_threshold(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threshold",
+        type=number,
+        help="the closeness at which a sign counts as known; default: fitted to the dictionary",
     )
 
 

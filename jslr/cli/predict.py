@@ -22,11 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--top", type=options.positive, default=5, help="signs to list (default: 5)"
     )
-    parser.add_argument(
-        "--threshold",
-        type=options.number,
-        help="the closeness at which a sign counts as known; default: fitted to the dictionary",
-    )
+    options.add_threshold(parser)
     options.add_json(parser, "list of predictions")
     options.add_reading(parser, collections=False)
 
@@ -54,6 +50,8 @@ def run(args: argparse.Namespace) -> None:
         print(prediction.clip + ("" if prediction.known else ": no sign is close. The least far:"))
         for sign in prediction.signs:
             print(f"  {sign.probability:6.1%}  {sign.label}")
+        if prediction.several:
+            print("  This clip seems to hold several signs; `jslr spot` finds each.")
     if args.json:
         outputs.write_json(
             args.json, "list of predictions", list(map(dataclasses.asdict, predictions))

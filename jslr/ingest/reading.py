@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
+from jslr.errors import require
 from jslr.ingest.extractors.choice import DEFAULT_PRESET, PRESETS, ExtractorChoice, suited
 
 
@@ -21,6 +22,11 @@ class Reading:
     device: str = "auto"
     model_folder: str | Path | None = None
     fps: float | None = None
+
+    def __post_init__(self) -> None:
+        require(
+            self.fps is None or 0 < self.fps <= 1000, "--fps must be above 0, and 1000 at most."
+        )
 
     def suited_to(self, identity: str, parts: Sequence[str]) -> "Reading":
         """Unless an extractor was asked for, with the one that suits a model."""

@@ -67,18 +67,28 @@ class Video:
                 break
             if time < span.start - _ROUNDING:
                 continue
-            _check_pixels(frame)
             if time - span.start > MAX_SECONDS or len(self.times) == MAX_FRAMES:
                 raise _too_long()
-            if not self.times:
-                self.pictures = Pictures(frame)
-                sides = round(frame.width * (self._stream.sample_aspect_ratio or 1)), frame.height
-                self.width, self.height = self.pictures.turned(*sides)
+            self._take(frame)
             self.times.append(time)
             yield frame
         if not self.times:
             past_end = f"it starts at {span.start:.2f} s, past the end of the video"
             raise ClipError(past_end if span.start else "it holds no frame")
+
+    def all_frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
+        """With their times, however long the video is."""
+        self._stream.thread_type = "AUTO"
+        for time, frame in self._timed_frames(0):
+            self._take(frame)
+            yield time, frame
+
+    def _take(self, frame: av.VideoFrame) -> None:
+        _check_pixels(frame)
+        if not self.width:
+            self.pictures = Pictures(frame)
+            sides = round(frame.width * (self._stream.sample_aspect_ratio or 1)), frame.height
+            self.width, self.height = self.pictures.turned(*sides)
 
     def _in_seconds(self, span: Span) -> Span:
         """The packets' times say when each frame is shown, with nothing decoded."""
@@ -177,4 +187,6 @@ def _check_pixels(picture: Any) -> None:
 
 
 def _too_long() -> ClipError:
-    return ClipError(f"it is longer than {MAX_SECONDS} seconds; cut it to one sign")
+    return ClipError(
+        f"it is longer than {MAX_SECONDS} seconds; cut it to one sign, or use `jslr spot`"
+    )

@@ -1,5 +1,6 @@
 """A dictionary made ready for queries: its prototypes, with a metric and doubts fitted to it."""
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -13,12 +14,19 @@ from jslr.recognition.calibration import Trial
 from jslr.recognition.dictionary import Dictionary
 from jslr.recognition.embeddings import Embeddings
 from jslr.recognition.metric import Metric
-from jslr.recognition.scoring import Prototypes
+from jslr.recognition.model import marks
+from jslr.recognition.scoring import Prototypes, highest
 
 _FOLDS = 5
 _MOST_TRIED = 600  # in a fold
 _STRANGERS = 200
 _RULED_OUT = 1e4
+
+
+@dataclasses.dataclass(frozen=True)
+class Sign:
+    label: str
+    probability: float
 
 
 class Match(NamedTuple):
@@ -29,11 +37,19 @@ class Match(NamedTuple):
 
 
 class Matcher:
-    def __init__(self, dictionary: Dictionary, similarity: Similarity, trained: Embeddings) -> None:
+    def __init__(
+        self,
+        dictionary: Dictionary,
+        similarity: Similarity,
+        trained: Embeddings,
+        trained_on: np.ndarray | None = None,
+    ) -> None:
         """`trained` holds the model's own prototypes, which stand in for signs not enrolled."""
         self._examples, self._similarity = dictionary.examples, similarity
-        # Prototypes of training clips cannot be left out, so the model's calibration serves them.
-        enrolled = bool((self._examples.recordings != "").all())
+        # Training clips would flatter a fit, so the model's own calibration serves them.
+        recordings = self._examples.recordings
+        seen = 0 if trained_on is None else np.isin(marks(recordings), trained_on).mean()
+        enrolled = bool((recordings != "").all() and seen < 0.5)
         # The papers' encoders use distances, and keep the papers' plain prototypes.
         self._adapts = enrolled and similarity.distance == "cosine"
         self._metric, self.prototypes = self._fitted(self._examples)
@@ -54,6 +70,12 @@ class Matcher:
         known = closeness >= (self.threshold if threshold is None else threshold)
         known &= ~still | still_signs.any()
         return Match(logits, self.calibration.probabilities(logits), closeness, known)
+
+    def best(self, match: Match, top: int) -> list[list[Sign]]:
+        return [
+            [Sign(self.labels[at], float(chances[at])) for at in highest(row, top)]
+            for row, chances in zip(match.logits, match.probabilities, strict=True)
+        ]
 
     @property
     def threshold(self) -> float:

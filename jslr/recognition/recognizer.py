@@ -17,13 +17,18 @@ from jslr.errors import ClipError, require
 from jslr.ingest.entries import Entry, as_text
 from jslr.ingest.readers import ClipReader, attempts
 from jslr.ingest.reading import Reading
+from jslr.ingest.recordings import pose_frames
 from jslr.ingest.sources import list_clips
+from jslr.pose.clip import PoseClip
+from jslr.recognition.bursts import holds_several
 from jslr.recognition.dictionary import Dictionary
 from jslr.recognition.embeddings import Embeddings
-from jslr.recognition.matching import Matcher
+from jslr.recognition.matching import Matcher, Sign
 from jslr.recognition.model import Model
 from jslr.recognition.model_file import SUFFIX, save_model
 from jslr.recognition.renewal import renewed, without_clips
+from jslr.recognition.scoring import highest
+from jslr.recognition.spotting import Spot, Spotter
 
 # A path, keypoints (frames, joints, 2), a mapping like a pose file, or uint8 RGB frames.
 ClipLike = str | os.PathLike[str] | np.ndarray | Mapping[str, Any]
@@ -34,25 +39,20 @@ _CLIPS_AT_ONCE = 256
 
 
 @dataclasses.dataclass(frozen=True)
-class Sign:
-    label: str
-    probability: float
-
-
-@dataclasses.dataclass(frozen=True)
 class Prediction:
     clip: str
     signs: list[Sign]  # best first
     known: bool  # whether any sign is close
     closeness: float  # the best sign's logit, on which `known` rests
     threshold: float  # that the closeness must reach
+    several: bool  # whether the clip seems to hold several signs
 
 
 class Recognizer:
     def __init__(self, model: Model, reading: Reading | None = None) -> None:
         self.model, origin = model, model.description.origin
         self._reading = (reading or Reading()).suited_to(origin.extractor, model.description.parts)
-        self._reader = ClipReader(origin, self._reading, model.description.parts)
+        self.reader = ClipReader(origin, self._reading, model.description.parts)
         self._noted: set[str] = set()
         self._matching: tuple[Dictionary, Matcher] | None = None
         self._renewed: tuple[Dictionary, Dictionary] | None = None
@@ -99,7 +99,12 @@ class Recognizer:
         require(all(entry.info.label for entry in entries), "Every example needs a label.")
         base = into and self.current(into)
         clips: dict[str, bytes] = {}
-        added = (self._owner(base) if base else self)._embeddings(entries, on_error, clips)
+        owner = self._owner(base) if base else self
+
+        def keep(recording: str, clip: Clip) -> None:
+            clips[recording] = packed(owner.model.encoding.input.kept(clip))
+
+        added = owner._embeddings(entries, on_error, keep)
         base = base or Dictionary(
             added[np.arange(0)], self.model.weights_id, self.model.trained_signs().calibration
         )
@@ -117,19 +122,45 @@ class Recognizer:
         require(top >= 1, "top must be at least 1.")
         dictionary = self.current(dictionary or self.dictionary())
         matcher = self.matcher(dictionary)
-        queries, predictions = self._owner(dictionary)._embeddings(_entries(clips), on_error), []
+        several: list[bool] = []
+        queries = self._owner(dictionary)._embeddings(
+            _entries(clips),
+            on_error,
+            lambda _, clip: several.append(isinstance(clip, PoseClip) and holds_several(clip)),
+        )
         threshold = matcher.threshold if threshold is None else threshold
+        predictions: list[Prediction] = []
         for start in range(0, len(queries), _CLIPS_AT_ONCE):
             block = slice(start, start + _CLIPS_AT_ONCE)
             match = matcher(queries.vectors[block], queries.still[block], threshold)
-            for name, row, chances, closeness, known in zip(
-                queries.ids[block], *match, strict=True
-            ):
-                signs = [Sign(matcher.labels[at], float(chances[at])) for at in _best(row, top)]
-                predictions.append(
-                    Prediction(str(name), signs, bool(known), float(closeness), threshold)
-                )
+            columns = match.known.tolist(), match.closeness.tolist(), [threshold] * len(match.known)
+            rows = queries.ids[block].tolist(), matcher.best(match, top), *columns, several[block]
+            predictions += itertools.starmap(Prediction, zip(*rows, strict=True))
         return predictions
+
+    def spotter(
+        self, dictionary: Dictionary | None = None, threshold: float | None = None, **options: float
+    ) -> Spotter:
+        """For one stream of poses."""
+        dictionary = self.current(dictionary or self.dictionary())
+        return Spotter(
+            self._owner(dictionary).model, self.matcher(dictionary), threshold, **options
+        )
+
+    def spot(
+        self,
+        recording: str | Path,
+        dictionary: Dictionary | None = None,
+        threshold: float | None = None,
+    ) -> list[Spot]:
+        """The signs in a video or pose file of any length, in order of time."""
+        spotter = self.spotter(dictionary, threshold)
+        spots = [
+            spot
+            for frame in pose_frames(Path(recording), self.reader)
+            for spot in spotter.add(*frame)
+        ]
+        return spots + spotter.finish()
 
     def similar(
         self, sign: str, dictionary: Dictionary | None = None, top: int = 5
@@ -141,7 +172,7 @@ class Recognizer:
         hint = "".join(f" Did you mean {name!r}?" for name in close)
         require(number != UNKNOWN, f"The dictionary has no sign {sign!r}.{hint}")
         (row,) = matcher.similar(number)
-        return [(matcher.labels[at], float(row[at])) for at in _best(row, top) if at != number]
+        return [(matcher.labels[at], float(row[at])) for at in highest(row, top) if at != number]
 
     def export(
         self, path: str | Path, dictionary: Dictionary | None = None, half: bool = False
@@ -197,7 +228,10 @@ class Recognizer:
                 trained.vectors.shape[1] == dictionary.examples.vectors.shape[1],
                 "The dictionary is damaged: its vectors do not fit the model.",
             )
-            self._matching = dictionary, Matcher(dictionary, model.similarity, trained)
+            self._matching = (
+                dictionary,
+                Matcher(dictionary, model.similarity, trained, model.trained_on()),
+            )
         return self._matching[1]
 
     def _owner(self, dictionary: Dictionary) -> "Recognizer":
@@ -214,24 +248,25 @@ class Recognizer:
         return self._earlier.get(wanted, self)
 
     def _embeddings(
-        self, entries: Sequence[Entry], on_error: OnError, kept: dict[str, bytes] | None = None
+        self,
+        entries: Sequence[Entry],
+        on_error: OnError,
+        on_clip: Callable[[str, Clip], None] = lambda *_: None,
     ) -> Embeddings:
-        """`kept` receives each usable clip, packed, by its recording."""
+        """`on_clip` is given each usable clip in turn, after its recording."""
         clip_input = self.model.encoding.input
 
-        def read(entry: Entry) -> tuple[str, Any]:
-            clip: Clip = self._reader(entry)
-            recording, features = recording_of(clip), clip_input.features(clip)
-            if kept is not None:
-                kept[recording] = packed(clip_input.kept(clip))
-            return recording, features
+        def read(entry: Entry) -> tuple[str, Clip, Any]:
+            clip: Clip = self.reader(entry)
+            return recording_of(clip), clip, clip_input.features(clip)
 
         def usable() -> Iterator[tuple[ClipInfo, str, Any]]:
             for entry, result in console.progress(
                 attempts(read, entries), "Reading", "clips", total=len(entries)
             ):
                 if not isinstance(result, ClipError):
-                    yield entry.info, *result
+                    on_clip(*result[:2])
+                    yield entry.info, result[0], result[2]
                 elif on_error:
                     on_error(ClipError(f"{entry.path}: {result}."))
                 else:
@@ -248,12 +283,12 @@ class Recognizer:
             described = labels, np.array(recordings), ids, signers, sources, counts
             parts.append(Embeddings(self.model.embed(source), *described, clip_input.still(source)))
         require(parts, "There is no usable clip.")
-        for line in self._reader.account(once=True):
+        for line in self.reader.account(once=True):
             console.note(line)
-        for extractor in self._reader.extractors - self._noted:
+        for extractor in self.reader.extractors - self._noted:
             self._noted.add(extractor)
             self.model.note_other_origin(
-                dataclasses.replace(self._reader.origin, extractor=extractor)
+                dataclasses.replace(self.reader.origin, extractor=extractor)
             )
         return Embeddings.joined(*parts)
 
@@ -265,14 +300,8 @@ def _entries(clips: Sequence[ClipLike], label: str = "") -> list[Entry]:
         name, given = (
             (os.fspath(clip), None) if isinstance(clip, str | os.PathLike) else (f"clip {at}", clip)
         )
+        name = str(given.get("name", name)) if isinstance(given, Mapping) else name
         entries.append(
             Entry(Path(name), ClipInfo(as_text(name), clean_label(str(label))), arrays=given)
         )
     return entries
-
-
-def _best(logits: np.ndarray, top: int) -> np.ndarray:
-    """Best first; a tie goes to the lower class number."""
-    top = min(top, len(logits))
-    close = np.flatnonzero(logits >= np.partition(logits, -top)[-top])
-    return close[np.argsort(-logits[close], kind="stable")][:top]

@@ -77,3 +77,10 @@ def leave_one_out_logits(clips: Embeddings, prototypes: Prototypes) -> Blocks:
         own_logits = similarity.logits(vectors[:, None], others[:, None])[:, 0]
         logits[np.arange(len(own)), own] = np.where(counts > 1, own_logits, -np.inf)[:, 0]
         yield block, logits
+
+
+def highest(logits: np.ndarray, top: int) -> np.ndarray:
+    """Best first; a tie goes to the lower class number."""
+    top = min(top, len(logits))
+    close = np.flatnonzero(logits >= np.partition(logits, -top)[-top])
+    return close[np.argsort(-logits[close], kind="stable")][:top]

@@ -33,7 +33,9 @@ def task_for(config: ConfigDict, clips: Mixture) -> Task:
     elif merging:
         labels = episodes.twin_families(labels, clips.recordings)
     # A preset's keys that are switched off mean nothing to a loss that lacks them.
-    for key in {"smoothing", "proxies", "leave_one_out"} - {field.name for field in dataclasses.fields(kind)}:
+    for key in {"smoothing", "proxies", "leave_one_out"} - {
+        field.name for field in dataclasses.fields(kind)
+    }:
         if not options.get(key):
             options.pop(key, None)
     offered = {

@@ -1,8 +1,9 @@
 """From the arrays of a pose file to a clip: shape proposes readings, and the skeleton decides."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,26 +36,38 @@ class Fit(NamedTuple):
 
 def pose_clip(fields: Mapping[str, Any], reading: Reading, span: Span | None = None) -> PoseClip:
     """`fields` has keypoints, and may have scores, the camera, a range, and possible `layouts`."""
+    return pose_pieces(fields, reading, span)[0]()
+
+
+def pose_pieces(
+    fields: Mapping[str, Any], reading: Reading, span: Span | None = None, most_frames: int = 2**62
+) -> list[Callable[[], PoseClip]]:
+    """A long recording in clips, each made when it is called for."""
     known = layouts.candidates(reading.layout)
     if stated := fields.get("layouts"):
         known = {stated[0].size: stated}
     axes = None if stated and np.ndim(fields["keypoints"][0]) == 2 else reading.axes
     with np.errstate(all="ignore"):
         fit = _best_fit(views(fields["keypoints"], fields.get("scores"), known, axes), reading)
-        stated_size = dict(zip(CAMERA, reading.frame_size or (), strict=False))
-        width, height, fps = (
-            _positive(fields.get(key)) or stated_size.get(key, 0) for key in CAMERA
-        )
-        keypoints, scores = fit.mapped()
-        for each in filter(None, (_own_range(fields), span)):
-            frames = each.frames_of(len(scores), fps)
-            keypoints, scores = keypoints[frames], scores[frames]
-        remark = f"read as {fit.layout}" + f", with the axes {fit.view.axes}" * (
-            not fit.view.is_usual
-        )
-        family = "" if fit.layout.family == layouts.COCO else fit.layout.family
-        remark += ", and mapped to COCO-WholeBody's joints" * bool(family)
-        return _mended(PoseClip(keypoints, scores, width, height, fps, family, remarks=(remark,)))
+    given = (*(reading.frame_size or (0, 0)), reading.fps or 0)
+    camera = [_positive(fields.get(key)) or x for key, x in zip(CAMERA, given, strict=True)]
+    points = fit.points
+    for each in filter(None, (_own_range(fields), span)):
+        frames = each.frames_of(len(points[1]), camera[2])
+        points = points[0][frames], points[1][frames]
+    remark = f"read as {fit.layout}" + f", with the axes {fit.view.axes}" * (not fit.view.is_usual)
+    family = "" if fit.layout.family == layouts.COCO else fit.layout.family
+    remark += ", and mapped to COCO-WholeBody's joints" * bool(family)
+
+    def piece(start: int) -> PoseClip:
+        keypoints, scores = (fit.layout.to_wholebody(x[start:][:most_frames]) for x in points)
+        width, height, fps = camera
+        with np.errstate(all="ignore"):
+            return _mended(
+                PoseClip(keypoints, scores, width, height, fps, family, remarks=(remark,))
+            )
+
+    return [functools.partial(piece, at) for at in range(0, max(len(points[1]), 1), most_frames)]
 
 
 def _positive(value: Any) -> float:

@@ -15,7 +15,7 @@ from jslr.errors import ClipError, explained
 from jslr.extras import import_extra
 from jslr.ingest.entries import Span
 from jslr.ingest.poses import layouts, plain_pickle
-from jslr.ingest.poses.clips import pose_clip
+from jslr.ingest.poses.clips import pose_clip, pose_pieces
 from jslr.ingest.poses.fields import Fields, fields_of, wanted
 from jslr.ingest.reading import Reading
 from jslr.pose.clip import MAX_FRAMES, MAX_POSE_BYTES, PoseClip
@@ -48,6 +48,12 @@ def read_pose(
         read = _last_file if span else _last_file.__wrapped__
         fields = read(path, stat.st_size, stat.st_mtime_ns)
         return pose_clip(fields | (camera or {}), reading or Reading(), span)
+
+
+def read_long_pose(path: Path, reading: Reading, most_frames: int) -> list[Callable[[], PoseClip]]:
+    with explained(f"it cannot be read as {path.suffix or 'a folder of frames'}", ClipError):
+        fields = _last_file.__wrapped__(path, path.stat().st_size, 0)
+        return pose_pieces(fields, reading, None, most_frames)
 
 
 def given_pose(content: Any, reading: Reading | None = None) -> PoseClip:

@@ -1,0 +1,1 @@
+"""The local page on which signs are taught to a camera."""
