@@ -10,7 +10,7 @@ from jslr.config import preset, replace_sections
 
 def get_config() -> ConfigDict:
     config = preset("base")
-    config.update(steps=700, eval_every=175, checkpoint_every=175)
+    config.update(steps=900, eval_every=150, checkpoint_every=150)
     config.episode.update(way=200, shot=2, query=2, group_size=50, shrink=True)
     config.frames.update(count=10, fixed=True, speeds=(1.0,), crop=0.15, warp=0.12)
     config.pose.trim_idle = True
@@ -24,8 +24,8 @@ def get_config() -> ConfigDict:
         hide=0.04,
     )
     config.similarity.update(distance="cosine", scale=24.0)
-    config.objective.update(smoothing=0.1, proxies=2.0, merge_twins=True, leave_one_out=True)
-    config.optimizer.update(name="muon", learning_rate=0.03, warmup=0.05, weight_decay=0.1)
+    config.objective.update(smoothing=0.1, proxies=2.0, merge_twins=True)
+    config.optimizer.update(name="muon", learning_rate=0.025, warmup=0.05, weight_decay=0.1)
     replace_sections(
         config,
         model={
