@@ -31,7 +31,7 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
 
 
 def frozen(evaluation: Evaluation, rng: np.random.Generator) -> Embeddings:
-    """Each clip's middle frame with a hand, held for a second."""
+    """Each clip's middle frame with a hand, held for a second. Only moving signs' are counted."""
     clip_input, features, kept = evaluation.model.encoding.input, [], []
     for at in np.flatnonzero(evaluation.clips.counts):
         clip = decode_pose(evaluation.split.record(at))
@@ -89,7 +89,7 @@ def measure(evaluation: Evaluation) -> list[object]:
             absent = queries[queries.labels == sign]
             match = matcher(examples[clips.labels[examples] != sign])(absent.vectors, absent.still)
             found["other"] += [np.c_[match.closeness, match.known]]
-        held = stills[np.isin(stills.labels, chosen)]
+        held = stills[np.isin(stills.labels, np.array(whole.labels)[~whole.prototypes.still])]
         found["frozen"] += [whole(held.vectors, held.still).known]
     right, confidence, own, other, held = map(np.concatenate, found.values())
     return [

@@ -41,7 +41,7 @@ def recognizer(finished_run):
 
 
 def same(got, want, parts=("body", "hands", "face")):
-    settings = PoseSettings(parts=parts)
+    settings = PoseSettings(parts=parts, revision=1)  # which places no hands by the shoulders
     np.testing.assert_allclose(normalise(got, settings), normalise(want, settings), atol=1e-4)
 
 
