@@ -17,6 +17,7 @@ _SIZES = (5, 20, 100, 500)
 # What to expect of a dictionary, from signs that an encoder never trained on. The unit is the
 # deviation of an unknown sign's closeness, so it carries over to other encoders.
 _PRIOR_GAP, _PRIOR_SPREAD, _PRIOR_TEMPERATURE = 2.6, 1.4, 0.6
+_PRIOR_REACH = 0.8  # of the way to an identical clip's closeness, at most
 _PRIOR_CLIPS, _STRANGERS_WEIGHT = 8, 4
 
 
@@ -54,7 +55,9 @@ class Trial(NamedTuple):
     has_own: np.ndarray  # whether its sign's prototype was made without it
 
 
-def from_trial(trial: Trial, strangers: np.ndarray, size: int) -> Calibration | None:
+def from_trial(
+    trial: Trial, strangers: np.ndarray, size: int, similarity: Similarity
+) -> Calibration | None:
     """For one dictionary, or None if it gives nothing to go on.
 
     With its own sign left out, a clip shows how close an unknown sign comes. `strangers` is the
@@ -72,7 +75,9 @@ def from_trial(trial: Trial, strangers: np.ndarray, size: int) -> Calibration | 
 
     own = trial.logits[trial.has_own].max(1)
     count = len(own) + _PRIOR_CLIPS
-    typical = (own.sum() + _PRIOR_CLIPS * (unknown + _PRIOR_GAP * spread)) / count
+    identical = similarity.scale if similarity.distance == "cosine" else 0.0
+    expected = unknown + min(_PRIOR_GAP * spread, _PRIOR_REACH * (identical - unknown))
+    typical = (own.sum() + _PRIOR_CLIPS * expected) / count
     own_spread = np.sqrt(
         (((own - typical) ** 2).sum() + _PRIOR_CLIPS * (_PRIOR_SPREAD * spread) ** 2) / count
     )
@@ -105,7 +110,7 @@ def calibrate(
     thresholds = [float(np.quantile(logits[:, :size].max(1), _REJECTED_SHARE)) for size in sizes]
     for at, size in enumerate(sizes if validation is None else ()):
         trial = Trial(logits[:, :size], np.zeros(count, int), np.zeros(count, bool))
-        if prior := from_trial(trial, np.zeros(0), size):
+        if prior := from_trial(trial, np.zeros(0), size, similarity):
             temperatures[at] = max(temperatures[at], *prior.temperatures)
             thresholds[at] = min(thresholds[at], *prior.thresholds)
     return Calibration(sizes, temperatures, thresholds, float(np.median(logits[:, 0])))

@@ -58,7 +58,7 @@ class Matcher:
             strangers = trained[label_numbers(trained.labels, self.labels) == UNKNOWN]
             strangers = strangers[np.arange(0, len(strangers), len(strangers) // _STRANGERS + 1)]
             closest = self._logits(strangers.vectors).max(-1)
-            fitted = calibration.from_trial(self._trial[0], closest, len(self.labels))
+            fitted = calibration.from_trial(self._trial[0], closest, len(self.labels), similarity)
             self.calibration = fitted or self.calibration
 
     def __call__(self, vectors: Array, still: Array, threshold: float | None = None) -> Match:

@@ -18,6 +18,7 @@ _CUT_SPACING = 0.3
 _PAUSE_COST, _DIP_COST = 0.2, 0.3
 # A fragment matches some sign too easily. This is for no length, and falls to 0 at a usual one.
 _SHORT_COST, _USUAL_SECONDS = 2.0, 1.2
+_ABSENCE_COST, _ABSENCE_SECONDS = 0.4, 0.22  # hands rarely leave in the middle of a sign
 _RUNNERS_UP = 4
 
 
@@ -94,12 +95,14 @@ class Spotter:
         unit = abs(self.matcher.calibration.typical - self.matcher.threshold)
         whole = frames[-1].time - frames[0].time if frames else 0
         usual = np.clip(whole, _USUAL_SECONDS / 2, _USUAL_SECONDS)  # a quick sign is no fragment
+        absences = np.diff([frame.time for frame in frames]) > _ABSENCE_SECONDS
         best: dict[int, tuple[float, list[Spot]]] = {0: (0.0, [])}  # up to each cut
         for (first, last), (closeness, signs) in sorted(
             zip(windows, scored, strict=True), key=lambda x: x[0][1]
         ):
             start, end = frames[first].time, frames[last - 1].time
             cost = cuts[first] + cuts[last] + _SHORT_COST * max(0, 1 - (end - start) / usual)
+            cost += _ABSENCE_COST * absences[first : last - 1].sum()
             # By length, so that halving a repeated movement gains nothing.
             gain = (closeness - threshold - unit * cost) * (end - start)
             total, spots = max((x for cut, x in best.items() if cut <= first), key=lambda x: x[0])

@@ -82,12 +82,12 @@ def test_each_backbone_learns_the_direction_of_motion(motion, tmp_path, name, ca
     assert json.loads((tmp_path / "out.json").read_text())["top1"] >= 0.9
     if name == "slowfast":
         clip = motion / "videos" / "test" / "right" / "0.mp4"
-        assert jslr("predict", tmp_path, clip, "--json", tmp_path / "out.json") == 0
-        assert json.loads((tmp_path / "out.json").read_text())[0]["signs"][0]["label"] == "right"
+        assert jslr("predict", tmp_path, clip, "--json", tmp_path / "signs.json") == 0
+        assert json.loads((tmp_path / "signs.json").read_text())[0]["signs"][0]["label"] == "right"
         cropped = "--out", tmp_path / "crop", "--modality=frames", "--size=28", "--fit=crop"
         assert jslr("prepare", motion / "videos", *cropped) == 0
         assert jslr("evaluate", tmp_path, "--data", tmp_path / "crop") == 0
-        assert "the run trained on --fit stretch" in capsys.readouterr().err
+        assert "training frames with --fit stretch" in capsys.readouterr().err
 
 
 def test_only_sampled_frames_are_decoded_and_stay_bytes(motion, monkeypatch):

@@ -106,7 +106,7 @@ def test_a_hand_without_its_root_is_centred_on_the_wrist():
 
 
 def test_parts_left_out_change_nothing():
-    hands = PoseSettings(parts=("hands",))
+    hands = PoseSettings(parts=("hands",), revision=1)  # the next places hands by the shoulders
     clip = random_clip()
     bare = without(clip, list(range(91)))
     assert seen_parts(bare) == {"hands"} and seen_parts(clip) == {"body", "hands", "face"}

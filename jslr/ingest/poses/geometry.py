@@ -104,14 +104,10 @@ def judged(points: np.ndarray) -> Verdict:
     doubtful = seen.any((0, 2)) & ~sound
     on_wrist = (gaps <= _SNUG_GAP * length[..., None]).any(-1)
     snug = 2 * (short & (fan > _LEAST_FAN) & on_wrist).sum(0) > whole.sum(0)
-    merit = WHOLE_BODY - int(not face.any()) - 4 * int(doubtful.sum())
-    return Verdict(
-        "",
-        merit,
-        int(sound.sum()),
-        int(snug.sum()),
-        _all((linked & short & (snug | (fan > 2 * _LEAST_FAN))).any(0), seen),
-    )
+    likely = linked & short & (fan > 2 * _LEAST_FAN)
+    doubts = 4 * doubtful.sum() - (doubtful & snug & (2 * likely.sum(0) > whole.sum(0))).sum()
+    merit, placed = WHOLE_BODY - int(not face.any()) - int(doubts), snug | likely.any(0)
+    return Verdict("", merit, int(sound.sum()), int(snug.sum()), _all(placed, seen))
 
 
 def _all(placed: np.ndarray, seen: np.ndarray) -> bool:
