@@ -6,7 +6,7 @@ const $ = (id) => document.getElementById(id);
 
 let state = { bones: [], examples: [] };
 let recording = null; // the label, and the takes so far
-let playing = null, answeredAt = -Infinity, savedAt = -Infinity;
+let playing = null, answeredAt = -Infinity, savedAt = -Infinity, heldUntil = -Infinity;
 
 async function ask(path, query = {}, body = undefined) {
   const address = `${path}?${new URLSearchParams({ ...query, token })}`;
@@ -117,12 +117,12 @@ function showFrame(answer) {
     savedAt = now;
     if (recording && ++recording.takes === TAKES) setRecording(null);
   }
-  for (const spot of answer.spots ?? []) {
+  for (const spot of now < heldUntil ? [] : answer.spots ?? []) {
     answeredAt = now;
     showAnswer(spot.label, [spot, ...spot.runners_up]);
   }
   // Lowering the hands after a sign is a movement too, and should not wipe its answer.
-  if (answer.no_sign && now - answeredAt > 1500) showAnswer("No sign", []);
+  if (answer.no_sign && now > Math.max(answeredAt + 1500, heldUntil)) showAnswer("No sign", []);
 
   const justSaved = now - savedAt < 900;
   $("stage").dataset.mode = justSaved ? "saved" : recording ? "recording" : answer.moving ? "moving" : "";
@@ -188,7 +188,7 @@ async function lookUp(file) {
   if (!file) return;
   showAnswer(`Reading ${file.name}…`, []);
   const found = await ask("look-up", { among: $("among").value }, file).finally(() => showAnswer("", []));
-  answeredAt = performance.now();
+  heldUntil = performance.now() + 8000; // so that the camera's answers do not replace it at once
   showAnswer(found.known ? found.signs[0].label : "No sign is close. The least far:", found.signs);
   if (found.several) throw new Error("That video seems to hold several signs. `jslr spot` finds each.");
 }
