@@ -119,7 +119,7 @@ def test_after_running_out_of_memory_a_run_goes_on_in_chunks(
     told = "Memory ran out with the episode whole; trying it in 3 chunks of 1 group.\n"
     assert capsys.readouterr().err.count(told) == 1
     assert_close(metrics(tmp_path)[0][1], metrics(finished_run)[0][1], 1e-4)
-    assert checkpoints.load_progress(Run.open(tmp_path)).chunk_limit == 1
+    assert checkpoints.load_for_resuming(Run.open(tmp_path)).chunk_limit == 1
 
 
 def test_several_hosts_stop_with_advice_when_memory_runs_out(config_file, monkeypatch):
