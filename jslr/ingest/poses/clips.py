@@ -90,7 +90,7 @@ def _best_fit(possible: list[View], reading: Reading) -> Fit:
         for layout in view.layouts:
             sample = geometry.seen_points(*(layout.to_wholebody(x[frames]) for x in points))
             fits.append(Fit(view, layout, points, geometry.judged(sample)))
-            if len(fits) == 1 and _is_plainly_usual(fits[0]):
+            if len(fits) == 1 and layout == _USUAL and fits[0].verdict.all_placed:
                 return fits[0]
     if reading.layout and len(fits) == 1:
         return fits[0]
@@ -113,7 +113,7 @@ def _best_fit(possible: list[View], reading: Reading) -> Fit:
         )
 
     def merit(fit: Fit) -> tuple[int, bool, bool]:
-        return fit.verdict.evidence, fit.view.is_usual, fit.layout == _USUAL
+        return fit.verdict.evidence, fit.view.is_usual, _is_plainly_usual(fit)
 
     first, *others = [fit for fit in sound if merit(fit) == max(map(merit, sound))]
     if others := [fit for fit in others if not _same(first, fit)]:
@@ -131,7 +131,7 @@ def _is_plainly_usual(fit: Fit) -> bool:
     """Other orders of COCO-WholeBody are rare, so a doubtful hand does not call it in question."""
     verdict = fit.verdict
     sure = verdict.hands == verdict.snug > 0 and verdict.body == geometry.WHOLE_BODY
-    return verdict.all_placed and (fit.layout == _USUAL or (fit.layout.is_usual and sure))
+    return fit.layout == _USUAL or (fit.layout.is_usual and sure)
 
 
 def _same(first: Fit, second: Fit) -> bool:
