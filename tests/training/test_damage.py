@@ -69,7 +69,7 @@ def test_a_bad_line_or_a_missing_key_names_its_file(run, tmp_path, capsys):
 
 
 def test_fine_tuning_never_ends_below_its_start_and_keeps_its_parts(
-    config_file, clips, tmp_path, capsys
+    config_file, dataset, clips, tmp_path, capsys
 ):
     hands = [
         (info, dataclasses.replace(x, scores=x.scores * (np.arange(133) > 90))) for info, x in clips
@@ -80,6 +80,7 @@ def test_fine_tuning_never_ends_below_its_start_and_keeps_its_parts(
     tuned = api.train(config_file, tmp_path / "tuned", harmful)
     assert "data.parts=body,face,hands" in capsys.readouterr().err
     assert tuned.best_step == 0 and api.load(tuned).model.description.parts == ("hands",)
-    assert api.evaluate(tuned, split="val")["top1"] == api.evaluate(start, split="val")["top1"]
+    before = api.evaluate(start, dataset, split="val", support=dataset)
+    assert api.evaluate(tuned, split="val")["top1"] == before["top1"]
     asked = api.train(config_file, tmp_path / "asked", harmful | {"data.parts": "body,hands"})
     assert api.load(asked).model.description.parts == ("body", "hands")
