@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import io
 import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -133,14 +134,16 @@ class Dictionary:
 
     def write(self, file: IO[bytes]) -> None:
         header = {"weights_id": self.weights_id, "calibration": vars(self.calibration)}
+        content = io.BytesIO()  # on a full disk, older NumPy would leave its archive open
         np.savez(
-            file,
+            content,
             header=json.dumps(header | formats.header("dictionary")),
             clips=np.frombuffer(b"".join(self.clips.values()), np.uint8),
             clip_sizes=np.array(list(map(len, self.clips.values())), int),
             clip_recordings=np.array(list(self.clips), str),
             **vars(self.examples),
         )
+        file.write(content.getbuffer())
 
     @classmethod
     def load(cls, path: str | Path) -> "Dictionary":
